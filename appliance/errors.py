@@ -1,0 +1,55 @@
+"""Everything that can go wrong and be explained. A message names the cause and the next step."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+class AleError(Exception):
+    """A failure that is shown to the user as a message, without a traceback."""
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    """A problem at one place in a file."""
+
+    path: Path
+    line: int
+    message: str
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.severity}: {self.message}"
+
+
+class InvalidFileError(AleError):
+    """A file that the user wrote cannot be used."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = sorted(set(findings))
+        super().__init__("\n".join(map(str, self.findings)))
+
+
+class RefusedError(AleError):
+    """The request is well formed, but honouring it would break a guarantee or a limit."""
+
+
+class HostError(AleError):
+    """The host, libvirt or QEMU is at fault."""
+
+
+class TaskError(AleError):
+    """The task is at fault."""
+
+
+class BuildError(TaskError):
+    """A task's image did not build."""
+
+
+class GuestError(AleError):
+    """A guest went silent, broke the protocol or could not do what was asked of it."""
+
+
+class GraderError(TaskError):
+    """The verify stage gave no usable verdict."""

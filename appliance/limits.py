@@ -1,0 +1,20 @@
+"""Fixed bounds on input. Limits that a site may want to change are in the policy."""
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+DOCUMENT_BYTES = 4 * MIB
+"""A manifest, policy, instruction, script or verdict."""
+
+RECORD_BYTES = 256 * MIB
+"""A signed envelope, which lists every file of an episode."""
+
+VERDICT_DEPTH = 32
+TREE_ENTRIES = 100_000
+TREE_DEPTH = 64
+PATH_BYTES = 1024
+CONSOLE_BYTES = MIB
+
+EXCERPT_BYTES = 2 * KIB
+"""How much of a failed command's last output goes into a message."""

@@ -1,0 +1,1 @@
+"""Tasks: one model, the loader of the ALE form, digests, lint and scaffolding."""

@@ -1,0 +1,116 @@
+"""From an ALE task folder to the task model."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from appliance import digests
+from appliance.errors import AleError, InvalidFileError, RefusedError
+from appliance.taskspec.folder import SETUP, VERIFIER_DOCKERFILE, TaskFolder, find_tasks
+from appliance.taskspec.manifest import MachineKeys, Manifest
+from appliance.taskspec.model import Artifact, Environment, ImageSource, Stage, Task
+from appliance.taskspec.tree import Tree
+
+DEFAULT_CPUS = 1
+DEFAULT_MEMORY_MB = 4096
+
+_REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>.*))?\}", re.DOTALL)
+
+
+def load_tasks(references: list[Path], passed: Mapping[str, str] | None = None) -> list[Task]:
+    """Every task in or below `references`. Names must be unique: records are filed by them."""
+    folders = {folder.resolve(): folder for path in references for folder in find_tasks(path)}
+    tasks: dict[str, Task] = {}
+    for folder in folders.values():
+        task = load_task(folder, passed)
+        if (other := tasks.setdefault(task.name.lower(), task)) is not task:
+            raise AleError(f"{other.folder} and {task.folder} are both named {task.name}")
+    return list(tasks.values())
+
+
+def load_task(path: Path, passed: Mapping[str, str] | None = None) -> Task:
+    """`passed` holds the only values that the task's `${NAME}` variables may read."""
+    folder = TaskFolder(path)
+    manifest, files = folder.manifest, folder.files
+    if folder.problems or not manifest:
+        raise InvalidFileError(folder.problems)
+
+    def variables(table: Mapping[str, str]) -> dict[str, str]:
+        return {name: _expand(value, passed or {}) for name, value in table.items()}
+
+    keys = manifest.environment
+    environment = Environment(
+        "environment",
+        _image(keys, files.under("environment").without("setup")),
+        keys.cpus or DEFAULT_CPUS,
+        keys.memory_mb or DEFAULT_MEMORY_MB,
+        keys.storage_mb,
+        variables(keys.env),
+    )
+    verifier = manifest.verifier.environment or MachineKeys()
+    has_own_image = verifier.docker_image or VERIFIER_DOCKERFILE in files
+    verify_environment = Environment(
+        "verifier.environment",
+        _image(verifier, files.under("tests")) if has_own_image else environment.image,
+        verifier.cpus or environment.cpus,
+        verifier.memory_mb or environment.memory_mb,
+        verifier.storage_mb or environment.storage_mb,
+        variables(verifier.env) if manifest.verifier.environment else environment.variables,
+    )
+    return Task(
+        name=manifest.task.name,
+        folder=path.resolve(),
+        files=files,
+        spec_hash=digests.of_value([manifest.model_dump(mode="json"), folder.instruction]),
+        instruction=folder.instruction,
+        environment=environment,
+        setup=Stage(files.under("environment/setup"), "setup.sh") if SETUP in files else None,
+        solution=Stage(files.under("solution"), "solve.sh", variables(manifest.solution.env)),
+        tests=Stage(files.under("tests"), "test.sh", variables(manifest.verifier.env)),
+        agent_user=manifest.agent.user,
+        agent_timeout_sec=manifest.agent.timeout_sec,
+        artifacts=tuple(Artifact(rule.source, tuple(rule.exclude)) for rule in manifest.artifacts),
+        verify_mode=manifest.verifier.mode,
+        verify_environment=verify_environment,
+        verify_timeout_sec=manifest.verifier.timeout_sec,
+        needs=dict(_needs(manifest)),
+    )
+
+
+def _image(keys: MachineKeys, context: Tree) -> ImageSource:
+    if keys.docker_image:
+        return ImageSource(reference=keys.docker_image, timeout_sec=keys.build_timeout_sec)
+    return ImageSource(context, timeout_sec=keys.build_timeout_sec)
+
+
+def _expand(value: str, passed: Mapping[str, str]) -> str:
+    if not (reference := _REFERENCE.fullmatch(value)):
+        return value
+    found: str | None = passed.get(reference["name"]) or reference["default"]
+    if found is None:
+        raise RefusedError(f"the task reads {value}; pass it with --env {reference['name']}")
+    return found
+
+
+def _needs(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    environment, agent = manifest.environment, manifest.agent
+    machines = {"environment": environment, "verifier.environment": manifest.verifier.environment}
+    for table, keys in machines.items():
+        if not keys:
+            continue
+        if keys.gpus:
+            yield f"{table}.gpus", "a GPU"
+        for key in ("vm", "vm_image", "vm_base"):
+            if getattr(keys, key):
+                yield f"{table}.{key}", "an imported disk image"
+    for table, networked in (*machines.items(), ("agent", agent)):
+        if networked and networked.network_mode in ("allowlist", "public"):
+            yield f"{table}.network_mode", "a network"
+    if environment.os != "linux":
+        yield "environment.os", f"a {environment.os} machine"
+    if environment.mcp_servers:
+        yield "environment.mcp_servers", "MCP servers"
+    if environment.skills_dir:
+        yield "environment.skills_dir", "skills"
+    if agent.sudo or agent.user in ("root", "0"):
+        yield "agent.sudo" if agent.sudo else "agent.user", "root for the agent"

@@ -1,0 +1,84 @@
+"""The task as the engine sees it, whatever form it was written in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from appliance.taskspec.tree import Tree
+
+VerifyMode = Literal["shared", "separate", "snapshot"]
+
+ASSET_FOLDERS = ("environment/assets", "solution/assets", "tests/assets")
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    """A build context with a Dockerfile, or the name of a ready-made image."""
+
+    context: Tree = field(default_factory=Tree)
+    reference: str | None = None
+    timeout_sec: float = 3600
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A machine that a task asks for."""
+
+    key: str
+    """The manifest's table that asks for it, for messages."""
+    image: ImageSource
+    cpus: int
+    memory_mb: int
+    storage_mb: int | None
+    variables: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A folder that is in the machine only from its turn on, and the script that starts it."""
+
+    files: Tree
+    entry: str
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A path or glob whose files are the agent's work."""
+
+    source: str
+    exclude: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    folder: Path
+    files: Tree
+    spec_hash: str
+    instruction: str
+    environment: Environment
+    setup: Stage | None
+    solution: Stage
+    tests: Stage
+    agent_user: str | None
+    agent_timeout_sec: float
+    artifacts: tuple[Artifact, ...]
+    verify_mode: VerifyMode
+    verify_environment: Environment
+    verify_timeout_sec: float
+    needs: Mapping[str, str]
+    """What the task wants beyond a plain machine, by the manifest key that asks for it."""
+
+    @cached_property
+    def content_digest(self) -> str:
+        return self.files.without(*ASSET_FOLDERS).digest()
+
+    @cached_property
+    def assets_digest(self) -> str | None:
+        """ALE leaves bulk data out of the content digest; it still decides scores."""
+        folders = tuple(f"{folder}/" for folder in ASSET_FOLDERS)
+        assets = Tree({name: e for name, e in self.files.items() if name.startswith(folders)})
+        return assets.digest() if assets else None
