@@ -1,0 +1,1 @@
+"""What runs inside a guest. Standard library only; it imports nothing of the host."""

@@ -1,7 +1,7 @@
 """From an ALE task folder to the task model."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from appliance import digests
@@ -73,7 +73,7 @@ def load_task(path: Path, passed: Mapping[str, str] | None = None) -> Task:
         verify_mode=manifest.verifier.mode,
         verify_environment=verify_environment,
         verify_timeout_sec=manifest.verifier.timeout_sec,
-        needs=dict(_needs(manifest)),
+        needs=_needs(manifest),
     )
 
 
@@ -92,25 +92,23 @@ def _expand(value: str, passed: Mapping[str, str]) -> str:
     return found
 
 
-def _needs(manifest: Manifest) -> Iterator[tuple[str, str]]:
+def _needs(manifest: Manifest) -> dict[str, str]:
     environment, agent = manifest.environment, manifest.agent
-    machines = {"environment": environment, "verifier.environment": manifest.verifier.environment}
-    for table, keys in machines.items():
-        if not keys:
-            continue
-        if keys.gpus:
-            yield f"{table}.gpus", "a GPU"
-        for key in ("vm", "vm_image", "vm_base"):
-            if getattr(keys, key):
-                yield f"{table}.{key}", "an imported disk image"
-    for table, networked in (*machines.items(), ("agent", agent)):
-        if networked and networked.network_mode in ("allowlist", "public"):
-            yield f"{table}.network_mode", "a network"
-    if environment.os != "linux":
-        yield "environment.os", f"a {environment.os} machine"
-    if environment.mcp_servers:
-        yield "environment.mcp_servers", "MCP servers"
-    if environment.skills_dir:
-        yield "environment.skills_dir", "skills"
-    if agent.sudo or agent.user in ("root", "0"):
-        yield "agent.sudo" if agent.sudo else "agent.user", "root for the agent"
+    verifier = manifest.verifier.environment or MachineKeys()
+    asked: list[tuple[object, str, str]] = [
+        (environment.os != "linux", "environment.os", f"a {environment.os} machine"),
+        (environment.mcp_servers, "environment.mcp_servers", "MCP servers"),
+        (environment.skills_dir, "environment.skills_dir", "skills"),
+        (agent.wants_network, "agent.network_mode", "a network"),
+        (agent.sudo, "agent.sudo", "root for the agent"),
+        (agent.user in ("root", "0"), "agent.user", "root for the agent"),
+    ]
+    for table, keys in (("environment", environment), ("verifier.environment", verifier)):
+        asked += [
+            (keys.gpus, f"{table}.gpus", "a GPU"),
+            (keys.wants_network, f"{table}.network_mode", "a network"),
+            (keys.vm, f"{table}.vm", "an imported disk"),
+            (keys.vm_base, f"{table}.vm_base", "an imported disk"),
+            (keys.vm_image, f"{table}.vm_image", "an imported disk"),
+        ]
+    return {key: what for wanted, key, what in asked if wanted}

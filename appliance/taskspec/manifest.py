@@ -73,6 +73,10 @@ class Networked(Table):
     network_mode: NetworkMode | None = None
     allowed_hosts: list[str] = []
 
+    @property
+    def wants_network(self) -> bool:
+        return self.network_mode in ("allowlist", "public")
+
 
 class MachineKeys(Networked):
     docker_image: ImageName | None = None

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from appliance import digests
 from appliance.taskspec.tree import Tree
 
 VerifyMode = Literal["shared", "separate", "snapshot"]
@@ -20,6 +21,9 @@ class ImageSource:
     context: Tree = field(default_factory=Tree)
     reference: str | None = None
     timeout_sec: float = 3600
+
+    def digest(self) -> str:
+        return digests.of_value(self.reference) if self.reference else self.context.digest()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The host: its accounts, its state directory and the programs that run on it."""

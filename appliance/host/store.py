@@ -1,0 +1,78 @@
+"""A directory of immutable entries, shared by every `ale` process on the host."""
+
+import errno
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from appliance.host import locks
+from appliance.host.threads import in_thread
+from appliance.host.workspace import Workspace
+
+
+class Store:
+    """An entry appears whole or not at all, and cannot be removed while it is leased."""
+
+    def __init__(self, root: Path, workspace: Workspace) -> None:
+        self.root = root
+        self._workspace = workspace
+
+    def __iter__(self) -> Iterator[Path]:
+        return (path for path in sorted(self.root.iterdir()) if not path.name.startswith("."))
+
+    @contextmanager
+    def lease(self, key: str) -> Iterator[Path | None]:
+        """The entry, or None if there is none. Its modification time says when it was used."""
+        entry = self.root / key
+        with ExitStack() as stack:
+            found = None
+            with suppress(FileNotFoundError):
+                stack.enter_context(locks.shared(entry))
+                os.utime(entry)
+                found = entry
+            yield found
+
+    @asynccontextmanager
+    async def obtain(
+        self, key: str, make: Callable[[Path], Awaitable[None]]
+    ) -> AsyncIterator[Path]:
+        """Lease an entry. If it is missing, one process fills a draft and the others wait."""
+        while True:
+            with self.lease(key) as entry:
+                if entry:
+                    yield entry
+                    return
+            async with locks.turn(turn := self.root / f".{key}"):
+                try:
+                    if not (self.root / key).exists():
+                        with self._workspace.directory() as draft:
+                            await make(draft)
+                            await in_thread(self.publish, draft, key)
+                finally:
+                    turn.rmdir()
+
+    def publish(self, draft: Path, key: str) -> None:
+        for file in draft.iterdir():
+            with self._workspace.account.share(file).open("rb") as content:
+                os.fsync(content.fileno())
+        try:
+            draft.rename(self.root / key)
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:  # the same key means the same content
+                raise
+
+    def is_leased(self, key: str) -> bool:
+        with locks.if_free(self.root / key) as free:
+            return not free
+
+    def remove(self, key: str) -> bool:
+        """False if the entry is in use, or gone already."""
+        with self._workspace.directory() as trash, locks.if_free(self.root / key) as free:
+            if free:
+                (self.root / key).rename(trash / key)
+            return free
+
+
+def disk_usage(entry: Path) -> int:
+    return sum(file.stat().st_blocks * 512 for file in entry.iterdir())

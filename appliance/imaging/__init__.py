@@ -1,0 +1,1 @@
+"""Images: built from a Dockerfile by buildah, stored read-only and by content."""

@@ -1,0 +1,57 @@
+"""Control groups: one for all that a task runs, and in it one for each job's process tree."""
+
+import itertools
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from guest_agent import kernel
+
+_ROOT = Path("/sys/fs/cgroup")
+_TASK = _ROOT / "task"
+_RESERVED_BYTES = 16 << 20
+_MAX_PROCESSES = 4096
+_DYING_SEC = 5
+_numbers = itertools.count()
+
+
+def prepare() -> None:
+    """Keep back enough memory, processes and CPU that the guest agent can always answer."""
+    kernel.mount("cgroup2", str(_ROOT), "cgroup2", options="favordynmods")
+    (_ROOT / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+    _TASK.mkdir()
+    free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    (_TASK / "memory.max").write_text(str(free - _RESERVED_BYTES))
+    (_TASK / "pids.max").write_text(str(_MAX_PROCESSES))
+
+
+def members() -> list[int]:
+    """Every live process of every job, as the caller's PID namespace numbers them."""
+    return [int(pid) for file in _TASK.glob("*/cgroup.procs") for pid in file.read_text().split()]
+
+
+class Group:
+    """A process cannot leave its group, whether it calls setsid or loses its parent."""
+
+    def __init__(self) -> None:
+        self._path = f"{_TASK}/{next(_numbers)}"
+        os.mkdir(self._path)
+
+    def join(self) -> None:
+        self._write("cgroup.procs", b"0")
+
+    def kill(self) -> None:
+        self._write("cgroup.kill", b"1")
+        deadline = time.monotonic() + _DYING_SEC
+        while Path(self._path, "cgroup.procs").read_bytes() and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def release(self) -> None:
+        with suppress(OSError):  # daemons are still in it
+            os.rmdir(self._path)
+
+    def _write(self, name: str, value: bytes) -> None:
+        file = os.open(f"{self._path}/{name}", os.O_WRONLY)
+        os.write(file, value)
+        os.close(file)

@@ -1,0 +1,93 @@
+"""What the host can ask for. Each runs in a forked process of its own and returns JSON."""
+
+import os
+import resource
+import shutil
+import signal
+import sys
+import tarfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from guest_agent import accounts, archive, groups, kernel
+from guest_agent.taskroot import TaskRoot
+
+_OPEN_FILES = (65536, 1 << 20)
+
+
+def wake(root: TaskRoot, entropy: str, now: float) -> None:
+    """The first request to every machine. Forks share a past, so give each its own future."""
+    time.clock_settime(time.CLOCK_REALTIME, now)
+    kernel.reseed(bytes.fromhex(entropy))
+    if not root.is_mounted:
+        root.mount()
+    print("guest agent: the machine is awake", flush=True)
+
+
+def run(root: TaskRoot, argv: list[str], user: str, cwd: str, env: dict[str, str]) -> None:
+    root.enter()
+    account = accounts.find(user)
+    resource.setrlimit(resource.RLIMIT_NOFILE, _OPEN_FILES)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    if account.uid:
+        kernel.forbid_new_privileges()
+    for pipe in (1, 2):
+        os.fchown(pipe, account.uid, account.gid)  # or it could not open /dev/stdout
+    account.become()
+    os.chdir(cwd)
+    identity = {"HOME": account.home, "USER": account.name, "LOGNAME": account.name}
+    try:
+        os.execvpe(argv[0], argv, identity | env)
+    except OSError as error:
+        os.write(2, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+        os._exit(127)
+
+
+def unpack(root: TaskRoot, replace: list[str]) -> None:
+    """Remove the paths in `replace`, then extract the inserted payload over the task's root."""
+    kernel.mount(root.disks["payload"], "/payload", "iso9660", kernel.RDONLY)
+    try:
+        payload = Path("/payload/payload.tar").open("rb")  # noqa: SIM115
+    finally:
+        kernel.detach("/payload")
+    remove(root, replace)
+    with payload, tarfile.TarFile(fileobj=payload, errorlevel=2) as members:
+        members.extractall("/", numeric_owner=True, filter="fully_trusted")
+
+
+def remove(root: TaskRoot, paths: list[str]) -> None:
+    root.enter()
+    for path in map(Path, paths):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def collect(root: TaskRoot, rules: list[tuple[str, list[str]]]) -> None:
+    root.enter()
+    with open(sys.stdout.fileno(), "wb", closefd=False) as out:
+        archive.send(rules, out)
+
+
+def settle(root: TaskRoot) -> list[str]:
+    """Flush the disk, and name some of what is alive only in memory."""
+    others = [pid for pid in groups.members() if pid != os.getpid()]
+    root.enter()
+    os.sync()
+    shared = [f"/dev/shm/{name}" for name in os.listdir("/dev/shm")]
+    return [ascii(name)[1:-1] for name in [*map(_process_name, others[:16]), *shared[:16]]]
+
+
+def _process_name(pid: int) -> str:
+    try:
+        return os.fsdecode(Path(f"/proc/{pid}/comm").read_bytes().strip())
+    except OSError:
+        return f"process {pid}"
+
+
+BY_NAME: dict[str, Callable[..., object]] = {
+    operation.__name__: operation for operation in (wake, run, unpack, remove, collect, settle)
+}
