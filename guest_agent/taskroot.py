@@ -28,7 +28,7 @@ class TaskRoot:
     def __init__(self) -> None:
         """Make the namespaces. Every process that the guest agent starts is born in them."""
         kernel.bound_capabilities(_CAPABILITIES)
-        kernel.unshare(kernel.CLONE_NEWPID)
+        kernel.unshare(kernel.CLONE_NEWPID | kernel.CLONE_NEWNS)
         done, doing = os.pipe()
         if not (init := os.fork()):
             _be_init(doing)

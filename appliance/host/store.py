@@ -5,10 +5,13 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from appliance.host import locks
 from appliance.host.threads import in_thread
 from appliance.host.workspace import Workspace
+
+T = TypeVar("T")
 
 
 class Store:
@@ -18,8 +21,13 @@ class Store:
         self.root = root
         self._workspace = workspace
 
-    def __iter__(self) -> Iterator[Path]:
-        return (path for path in sorted(self.root.iterdir()) if not path.name.startswith("."))
+    def read_all(self, read: Callable[[Path], T]) -> list[T]:
+        """`read` of each entry. None is removed while it is being read."""
+        values = []
+        for entry in sorted(self.root.glob("[!.]*")):
+            with suppress(FileNotFoundError), locks.shared(entry):
+                values.append(read(entry))
+        return values
 
     @contextmanager
     def lease(self, key: str) -> Iterator[Path | None]:

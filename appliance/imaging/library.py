@@ -49,7 +49,7 @@ class Library:
         self.store = state.store("images")
 
     def __iter__(self) -> Iterator[Image]:
-        return map(Image.at, self.store)
+        return iter(self.store.read_all(Image.at))
 
     def recipe(self, name: str, log: BuildLog) -> AbstractAsyncContextManager[Image]:
         return self._obtain(name, recipes.source_of(name), log, is_shipped=True)

@@ -1,6 +1,7 @@
 # Debian 13 with Python, and the account that agents work as.
 FROM scratch
 ADD rootfs.tar /
+COPY apt.conf /etc/apt/apt.conf.d/90ale
 ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     LANG=C.UTF-8 \
     DEBIAN_FRONTEND=noninteractive

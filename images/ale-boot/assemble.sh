@@ -1,7 +1,7 @@
 #!/bin/bash
 # Writes /out/vmlinuz and /out/initramfs.
 set -euo pipefail
-modules=(virtio_mmio virtio_blk virtio_console isofs erofs crc32c_generic ext4 overlay)
+modules=(virtio_mmio virtio_blk virtio_console isofs erofs ext4 overlay)
 tree=/tmp/initramfs
 mkdir -p /out /tmp/kernel "$tree"/{bin,dev,modules,payload,proc,sys}
 
@@ -14,11 +14,10 @@ cp boot/vmlinuz-* /out/vmlinuz
 release=${package#linux-image-}
 ln -s usr/lib lib
 depmod --basedir . "$release"
-number=10
 modprobe --dirname . --set-version "$release" --show-depends --all "${modules[@]}" |
-    awk '$1 == "insmod" && !seen[$2]++ {print $2}' |
-    while read -r module; do
-        xz --decompress --stdout "$module" >"$tree/modules/$((number++))-$(basename "$module" .xz)"
+    awk '$1 == "insmod" && !seen[$2]++ {print 100 + NR, $2}' |
+    while read -r order module; do
+        xz --decompress --stdout "$module" >"$tree/modules/$order-$(basename "$module" .xz)"
     done
 
 python=$(realpath /usr/bin/python3)

@@ -1,0 +1,1 @@
+"""The isolation policy: what an episode may have."""

@@ -1,0 +1,1 @@
+"""Machines: QEMU through libvirt, forked from templates and driven over one channel."""

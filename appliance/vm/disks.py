@@ -1,0 +1,51 @@
+"""A machine's disks: a read-only image, and a scratch disk that takes all its writes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from appliance.host import programs
+from appliance.host.state import State
+from appliance.vm import payload
+
+_FILE = "scratch.qcow2"
+
+# No backup superblocks or reserved tables: an empty disk is then a small file, whatever its size.
+_FEATURES = "sparse_super2,^resize_inode"
+_OPTIONS = "num_backup_sb=0,packed_meta_blocks=1,lazy_itable_init=1,lazy_journal_init=1"
+
+
+@dataclass(frozen=True)
+class Disks:
+    image: Path
+    scratch: Path
+    """The machine writes to a copy of this one."""
+
+
+@asynccontextmanager
+async def blank(state: State, size_mb: int) -> AsyncIterator[Path]:
+    """A formatted, empty scratch disk."""
+    make = partial(_format, state, size_mb)
+    async with state.store("disks").obtain(f"ext4-{size_mb}", make) as folder:
+        yield folder / _FILE
+
+
+@asynccontextmanager
+async def placeholders(state: State) -> AsyncIterator[Disks]:
+    """What a template boots with. A fork finds real disks behind the same devices."""
+    with state.workspace.directory() as work:
+        payload.blank(work / "image")
+        run = partial(programs.run, state.account, cwd=state.account.give(work))
+        await run("qemu-img", "create", "-f", "qcow2", _FILE, str(payload.DRIVE_BYTES))
+        yield Disks(work / "image", work / _FILE)
+
+
+async def _format(state: State, size_mb: int, draft: Path) -> None:
+    with state.workspace.directory() as work:
+        run = partial(programs.run, state.account, cwd=state.account.give(work))
+        layout = ("-t", "ext4", "-b", "4096", "-m", "0", "-O", _FEATURES, "-E", _OPTIONS)
+        await run("mke2fs", "-q", *layout, "raw", f"{size_mb}M")
+        await run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", "raw", _FILE)
+        (work / _FILE).rename(draft / _FILE)

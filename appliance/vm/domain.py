@@ -1,0 +1,140 @@
+"""One QEMU process, under libvirt. Every call here blocks."""
+
+import json
+import os
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import libvirt
+import libvirt_qemu
+
+from appliance import limits
+from appliance.errors import HostError
+from appliance.vm import definition, sandbox
+from appliance.vm.daemon import Daemon
+from appliance.vm.definition import Hardware
+
+_STALL_SEC = 60
+_UNLIMITED_BANDWIDTH = 1 << 40
+
+
+@contextmanager
+def _blaming_the_host(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (libvirt.libvirtError, OSError) as error:
+        raise HostError(f"could not {doing}: {error}") from None
+
+
+class Domain:
+    def __init__(self, daemon: Daemon, folder: Path, hardware: Hardware, ram: Path | None) -> None:
+        self.name = secrets.token_hex(5)
+        self.overlay = folder / "after-snapshot.qcow2"
+        self._daemon = daemon
+        self._hardware = hardware
+        self._rules = folder / "sandbox"
+        self._process: int | None = None
+        env = {"ALE_SANDBOX": str(self._rules), "ALE_RAM": str(ram or os.devnull)}
+        self.xml = definition.domain_xml(self.name, hardware, daemon.emulator, daemon.sockets, env)
+
+    def socket(self, which: str) -> Path:
+        return self._daemon.sockets / f"{self.name}.{which}"
+
+    def start(self) -> None:
+        """Start paused. libvirt ends the machine if this process dies, however it dies."""
+        hardware = self._hardware
+        self._rules.write_bytes(
+            sandbox.arguments(
+                readable=[hardware.kernel, hardware.initramfs, hardware.image, hardware.payload],
+                writable=[hardware.scratch, self.overlay],
+                devices=[Path("/dev/kvm")] if hardware.shape.accelerator == "kvm" else [],
+            )
+        )
+        self._rules.chmod(0o644)
+        flags = libvirt.VIR_DOMAIN_START_PAUSED | libvirt.VIR_DOMAIN_START_AUTODESTROY
+        with _blaming_the_host("start a machine"):
+            self._domain = self._daemon.connection.createXML(self.xml, flags)
+            self.pid = self._daemon.pid_of(self.name)
+            self._process = os.pidfd_open(self.pid)
+
+    def kill(self) -> None:
+        """libvirt's own way waits a second or more; it tidies up after a kill just as well."""
+        if self._process is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._process, signal.SIGKILL)
+            os.close(self._process)
+            self._process = None
+
+    def resume(self) -> None:
+        with _blaming_the_host("resume a machine"):
+            self._domain.resume()
+
+    def pause(self) -> None:
+        with _blaming_the_host("pause a machine"):
+            self._domain.suspend()
+
+    def host_fault(self) -> str | None:
+        """Evidence that the host stopped the machine. A guest that panics stays running."""
+        try:
+            state, reason = self._domain.state()
+        except libvirt.libvirtError:
+            return "the machine's QEMU process or libvirt ended unexpectedly"
+        if (state, reason) == (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR):
+            return "the host could not write the machine's disk; is it full?"
+        if state == libvirt.VIR_DOMAIN_SHUTOFF:
+            return "the machine's QEMU process ended unexpectedly"
+        return None
+
+    def freeze_disk(self) -> None:
+        flags = libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY
+        flags |= libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA
+        with _blaming_the_host("snapshot a machine"):
+            self._domain.snapshotCreateXML(definition.snapshot_xml(self.overlay), flags)
+
+    def save_state(self, path: Path) -> None:
+        """Save a paused machine. A template's memory is in its file already, and is left out."""
+        with _blaming_the_host("save a machine"), path.open("wb") as file:
+            self._skip_file_memory(self._hardware.memory == "template")
+            self._monitor("migrate-set-parameters", {"max-bandwidth": _UNLIMITED_BANDWIDTH})
+            with self._migration("migrate") as stream:
+                while block := stream.recv(limits.MIB):
+                    file.write(block)
+
+    def load_state(self, path: Path) -> None:
+        with _blaming_the_host("restore a machine"), path.open("rb") as file:
+            self._skip_file_memory(self._hardware.memory == "fork")
+            with self._migration("migrate-incoming") as stream:
+                stream.sendfile(file)
+
+    def _skip_file_memory(self, skip: bool) -> None:
+        capabilities = [{"capability": "x-ignore-shared", "state": skip}]
+        self._monitor("migrate-set-capabilities", {"capabilities": capabilities})
+
+    @contextmanager
+    def _migration(self, command: str) -> Iterator["socket.socket"]:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                self._monitor("getfd", {"fdname": "state"}, theirs.fileno())
+            self._monitor(command, {"uri": "fd:state"})
+            ours.settimeout(_STALL_SEC)
+            yield ours
+        deadline = time.monotonic() + _STALL_SEC
+        while (progress := self._monitor("query-migrate", {})).get("status") != "completed":
+            if progress.get("status") == "failed" or time.monotonic() > deadline:
+                raise OSError(progress.get("error-desc", "QEMU did not finish with the state"))
+            time.sleep(0.002)
+
+    def _monitor(self, command: str, arguments: dict[str, object], *files: int) -> Any:
+        request = json.dumps({"execute": command, "arguments": arguments})
+        text, _ = libvirt_qemu.qemuMonitorCommandWithFiles(self._domain, request, list(files))
+        reply = json.loads(text)
+        if "error" in reply:
+            raise OSError(f"QEMU refused {command}: {reply['error']['desc']}")
+        return reply["return"]

@@ -1,0 +1,148 @@
+"""A running machine, as the phases of an episode use it."""
+
+import asyncio
+import os
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from appliance.errors import GuestError
+from appliance.host.threads import in_thread
+from appliance.taskspec.model import Artifact
+from appliance.vm import payload as drive
+from appliance.vm.archive import Receiver
+from appliance.vm.channel import Channel, Ending, Job
+from appliance.vm.definition import Hardware
+from appliance.vm.domain import Domain
+from appliance.vm.payload import Payload
+from guest_agent.wire import Kind
+
+OnOutput = Callable[[Kind, bytes], None]
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_TRANSFER_PATIENCES = 60
+"""A transfer that keeps answering may take this many times as long as a silence."""
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    timeout_sec: float
+    user: str = "root"
+    cwd: str = "/"
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    """The exit status, or minus the number of the signal that ended the command."""
+    timed_out: bool
+
+
+def _ignore(kind: Kind, data: bytes) -> None:
+    pass
+
+
+class Machine:
+    def __init__(self, domain: Domain, hardware: Hardware, channel: Channel) -> None:
+        self.domain = domain
+        self.hardware = hardware
+        self.channel = channel
+
+    async def wake(self) -> None:
+        await self._ask("wake", entropy=secrets.token_hex(64), now=time.time())
+
+    async def run(self, command: Command, on_output: OnOutput = _ignore) -> Exit:
+        """Wait for the command's own exit. At the deadline its whole process tree is killed."""
+        request = {"argv": list(command.argv), "user": command.user, "cwd": command.cwd}
+        with self.channel.start("run", **request, env={"PATH": _DEFAULT_PATH, **command.env}) as job:
+            timed_out = not await _follow(job, on_output, command.timeout_sec)
+            ending = await self._stop(job, on_output)
+        if ending.error:
+            raise GuestError(f"cannot run {command.argv[0]} as {command.user}: {ending.error}")
+        return Exit(ending.code, timed_out)
+
+    async def put(self, payload: Payload) -> None:
+        """Insert the payload's ISO, unpack it, and eject it."""
+        try:
+            await in_thread(drive.insert, payload, self.hardware.payload)
+            await self._ask("unpack", replace=payload.replaces)
+        finally:
+            drive.blank(self.hardware.payload)
+
+    async def remove(self, *paths: str) -> None:
+        await self._ask("remove", paths=paths)
+
+    async def fetch(self, rules: Sequence[Artifact], folder: Path, most_bytes: int) -> Receiver:
+        """Copy files out of the machine into `folder`."""
+        wanted = [(rule.source, rule.exclude) for rule in rules]
+        with (
+            Receiver(folder, [rule.source for rule in rules], most_bytes) as receiver,
+            self.channel.start("collect", rules=wanted) as job,
+        ):
+
+            def receive(kind: Kind, data: bytes) -> None:
+                if kind is Kind.STDOUT and not receiver.limit_reached:
+                    receiver.feed(data)
+                    if receiver.limit_reached:
+                        job.kill()
+
+            ending = await self._finish(job, receive, "collect files")
+        if not receiver.limit_reached:
+            _require_success(ending, "collect files")
+        return receiver
+
+    async def settle(self) -> list[str]:
+        """Have the guest flush its disk. Returns what is alive only in its memory."""
+        alive = (await self._ask("settle")).value
+        return [str(name) for name in alive] if isinstance(alive, list) else ["unknown"]
+
+    async def snapshot(self, disk: Path, memory: Path | None) -> None:
+        """Freeze the machine's state as it is now, whether or not the guest cooperates."""
+
+        def take() -> None:
+            self.domain.pause()
+            self.domain.freeze_disk()
+            os.link(self.hardware.scratch, disk)
+            if memory:
+                self.domain.save_state(memory)
+            self.domain.resume()
+
+        await in_thread(take)
+
+    async def _ask(self, operation: str, **arguments: object) -> Ending:
+        with self.channel.start(operation, **arguments) as job:
+            return _require_success(await self._finish(job, _ignore, operation), operation)
+
+    async def _finish(self, job: Job, on_output: OnOutput, doing: str) -> Ending:
+        allowed = self.channel.patience * _TRANSFER_PATIENCES
+        if not (ending := await _follow(job, on_output, allowed)):
+            raise GuestError(f"the guest could not {doing} within {allowed:g} s")
+        return ending
+
+    async def _stop(self, job: Job, on_output: OnOutput) -> Ending:
+        job.kill()
+        if not (ending := await _follow(job, on_output, self.channel.patience)):
+            self.channel.fail("the guest did not stop a command that was past its deadline")
+            raise GuestError(self.channel.fault)
+        return ending
+
+
+async def _follow(job: Job, on_output: OnOutput, seconds: float) -> Ending | None:
+    try:
+        async with asyncio.timeout(seconds):
+            async for frame in job:
+                on_output(frame.kind, frame.payload)
+    except TimeoutError:
+        pass
+    return job.ending
+
+
+def _require_success(ending: Ending, doing: str) -> Ending:
+    if ending.error or ending.code:
+        cause = ending.error or f"its process ended with status {ending.code}"
+        raise GuestError(f"the guest could not {doing}: {cause}")
+    return ending

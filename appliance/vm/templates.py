@@ -1,0 +1,130 @@
+"""Templates: a booted machine of one shape, saved before it has seen any image or task."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from appliance import digests, limits
+from appliance.documents import Record, read_record, write_json
+from appliance.errors import AleError, GuestError
+from appliance.host.state import State
+from appliance.host.threads import in_thread
+from appliance.imaging.image import DISK, Image
+from appliance.vm import definition, disks
+from appliance.vm.accelerator import processor
+from appliance.vm.daemon import qemu_identity
+from appliance.vm.definition import Shape
+from appliance.vm.disks import Disks
+from appliance.vm.launcher import Launcher, Origin, guest_agent
+from appliance.vm.machine import Command, Machine
+from appliance.vm.ram import SealedRam
+
+RECORD = "template.json"
+RAM = "ram"
+DEVICES = "devices"
+
+_CLOCK_TOLERANCE_SEC = 2
+_SELF_TEST_DISK_MB = 256
+_SELF_TEST = "mkdir /dev/shm/mine /mine && sync && od -An -N16 -tx8 /dev/urandom && date +%s.%N"
+
+
+class TemplateRecord(Record):
+    format: Literal[1] = 1
+    shape: Shape
+    self_test_failure: str | None
+
+
+@dataclass(frozen=True)
+class Template:
+    key: str
+    origin: Origin
+    """A fork, or a cold boot if forks do not work on this host."""
+    self_test_failure: str | None
+
+
+class Templates:
+    def __init__(self, state: State, launcher: Launcher, boot: Image, base: Image) -> None:
+        self._state = state
+        self._launcher = launcher
+        self._boot = boot
+        self._base = base
+        self._store = state.store("templates")
+
+    @asynccontextmanager
+    async def obtain(self, shape: Shape, patience: float) -> AsyncIterator[Template]:
+        key = self._key(shape)
+        async with AsyncExitStack() as stack:
+            make = partial(self._make, shape, patience)
+            folder = await stack.enter_async_context(self._store.obtain(key, make))
+            origin = Origin(self._boot, shape)
+            if not (failure := read_record(folder / RECORD, TemplateRecord).self_test_failure):
+                origin = await stack.enter_async_context(self._forking(origin, folder))
+            yield Template(key, origin, failure)
+
+    def _key(self, shape: Shape) -> str:
+        """Saved state fits only the QEMU, the processor and the code that saved it."""
+        host = [qemu_identity(), processor(), shape.model_dump(), self._boot.record.digest]
+        code = [guest_agent().digest(), digests.of_file(Path(definition.__file__))]
+        return digests.hex_of(digests.of_value([host, code]))
+
+    @asynccontextmanager
+    async def _forking(self, cold: Origin, folder: Path) -> AsyncIterator[Origin]:
+        with closing(await in_thread(SealedRam, folder / RAM, self._state.account)) as ram:
+            yield replace(cold, memory="fork", ram=ram.path, state=folder / DEVICES)
+
+    async def _make(self, shape: Shape, patience: float, draft: Path) -> None:
+        cold = Origin(self._boot, shape)
+        failure = None
+        try:
+            await self._capture(cold, patience, draft)
+            await self._self_test(cold, patience, draft)
+        except AleError as error:
+            # Unless a cold boot passes, forking is not what is wrong, and nothing is remembered.
+            await self._probe(cold, patience, machines=1)
+            failure = str(error)
+            for file in draft.iterdir():
+                file.unlink()
+        write_json(draft / RECORD, TemplateRecord(shape=shape, self_test_failure=failure))
+
+    async def _capture(self, cold: Origin, patience: float, draft: Path) -> None:
+        with (draft / RAM).open("wb") as file:
+            file.truncate(cold.shape.memory_mb * limits.MIB)
+        origin = replace(cold, memory="template", ram=self._state.account.give(draft / RAM))
+        async with (
+            disks.placeholders(self._state) as placeholders,
+            self._launcher.launch(origin, placeholders, patience) as machine,
+        ):
+            await in_thread(machine.domain.pause)
+            await in_thread(machine.domain.save_state, draft / DEVICES)
+
+    async def _self_test(self, cold: Origin, patience: float, draft: Path) -> None:
+        async with self._forking(cold, draft) as origin:
+            drawn = await self._probe(origin, patience, machines=2)
+        if len(set(drawn)) < len(drawn):
+            raise GuestError("two forks drew the same random numbers")
+
+    async def _probe(self, origin: Origin, patience: float, machines: int) -> list[bytes]:
+        """Machines, alive together, each find disk and memory untouched and the clock right."""
+        async with disks.blank(self._state, _SELF_TEST_DISK_MB) as blank, AsyncExitStack() as stack:
+            launch = partial(self._launcher.launch, origin, Disks(self._base.folder / DISK, blank))
+            return [
+                await _draw(await stack.enter_async_context(launch(patience)), patience)
+                for _ in range(machines)
+            ]
+
+
+async def _draw(machine: Machine, patience: float) -> bytes:
+    output = bytearray()
+    await machine.wake()
+    earliest = time.time() - _CLOCK_TOLERANCE_SEC
+    command = Command(["sh", "-c", _SELF_TEST], patience)
+    if (await machine.run(command, lambda _, data: output.extend(data))).code:
+        raise GuestError(f"a new machine failed its self-test: {output.decode(errors='replace')}")
+    random, clock = bytes(output).splitlines()
+    if not earliest <= float(clock) <= time.time() + _CLOCK_TOLERANCE_SEC:
+        raise GuestError("a new machine has the wrong time")
+    return random
