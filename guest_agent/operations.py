@@ -1,5 +1,6 @@
 """What the host can ask for. Each runs in a forked process of its own and returns JSON."""
 
+import json
 import os
 import resource
 import shutil
@@ -8,6 +9,7 @@ import sys
 import tarfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from guest_agent import accounts, archive, groups, kernel
@@ -23,6 +25,13 @@ def wake(root: TaskRoot, entropy: str, now: float) -> None:
     if not root.is_mounted:
         root.mount()
     print("guest agent: the machine is awake", flush=True)
+
+
+def account(root: TaskRoot, user: str) -> accounts.Account | None:
+    root.enter()
+    with suppress(LookupError):
+        return accounts.find(user)
+    return None
 
 
 def run(root: TaskRoot, argv: list[str], user: str, cwd: str, env: dict[str, str]) -> None:
@@ -45,10 +54,11 @@ def run(root: TaskRoot, argv: list[str], user: str, cwd: str, env: dict[str, str
         os._exit(127)
 
 
-def unpack(root: TaskRoot, replace: list[str]) -> None:
-    """Remove the paths in `replace`, then extract the inserted payload over the task's root."""
+def unpack(root: TaskRoot) -> None:
+    """Remove the paths that the inserted payload replaces, then extract it over the task's root."""
     kernel.mount(root.disks["payload"], "/payload", "iso9660", kernel.RDONLY)
     try:
+        replace = json.loads(Path("/payload/meta-data").read_bytes())["replace"]
         payload = Path("/payload/payload.tar").open("rb")  # noqa: SIM115
     finally:
         kernel.detach("/payload")
@@ -89,5 +99,6 @@ def _process_name(pid: int) -> str:
 
 
 BY_NAME: dict[str, Callable[..., object]] = {
-    operation.__name__: operation for operation in (wake, run, unpack, remove, collect, settle)
+    operation.__name__: operation
+    for operation in (wake, account, run, unpack, remove, collect, settle)
 }

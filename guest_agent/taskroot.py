@@ -56,7 +56,9 @@ class TaskRoot:
                 Path("/scratch/upper").mkdir()
                 Path("/scratch/work").mkdir()
             layers = "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work"
-            kernel.mount("overlay", "/task", "overlay", NODEV | NOATIME, f"{layers},redirect_dir=on")
+            kernel.mount(
+                "overlay", "/task", "overlay", NODEV | NOATIME, f"{layers},redirect_dir=on"
+            )
             for part in ("dev", "proc", "sys"):
                 kernel.mount(f"/parts/{part}", f"/task/{part}", flags=MOVE)
             os.chdir("/task")

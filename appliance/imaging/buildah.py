@@ -10,14 +10,21 @@ from pathlib import Path
 from appliance.documents import read_text, write_atomically
 from appliance.host import programs
 from appliance.host.state import State
-from appliance.imaging.image import DISK, Config, Python
+from appliance.imaging.image import Config, Python
 
 Log = Callable[[bytes], None]
 
+_MOUNT = Path(__file__).with_name("mount.sh")
 _EXPORT = Path(__file__).with_name("export.sh")
 _SITE_CA = "/run/ale-site-ca.crt"
-_CA_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
-_CA_VARIABLES += ("PIP_CERT", "REQUESTS_CA_BUNDLE")
+_CA_VARIABLES = (
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+)
 _INHERITED = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALE_DEBIAN_MIRROR"}
 
 
@@ -55,10 +62,8 @@ class Buildah:
         await self._run("buildah", "build", *options, *file, ".", cwd=context, log=log)
 
     async def export_disk(self, key: str, out: Path, log: Log) -> Config:
-        """Write the image to `out / DISK`."""
-        script = shutil.copyfile(_EXPORT, out / _EXPORT.name)
-        self._account.give(out)
-        await self._run("buildah", "unshare", "sh", script, _tag(key), DISK, cwd=out, log=log)
+        """Write the image to a disk in `out`."""
+        await self.with_mounted(key, read_text(_EXPORT), out, log)
         config = json.loads(read_text(out / "inspect.json"))["Docker"].get("config") or {}
         variables = (entry.partition("=") for entry in config.get("Env") or ())
         python = read_text(out / "python.txt").splitlines()[-2:]
@@ -69,14 +74,22 @@ class Buildah:
             python=Python(program=python[0], site_packages=python[1]) if python else None,
         )
 
-    async def export_files(self, key: str, out: Path, log: Log) -> None:
-        """Copy the files at the top of the image into `out`."""
-        copy = 'c=$(buildah from -q --pull-never "$1"); cp "$(buildah mount "$c")"/* .; buildah rm $c'
+    async def with_mounted(self, key: str, script: str, out: Path, log: Log | None = None) -> None:
+        """Run a shell script in `out`, with the image's files at $root."""
         self._account.give(out)
-        await self._run("buildah", "unshare", "sh", "-ec", copy, "-", _tag(key), cwd=out, log=log)
+        shell = ("sh", "-c", read_text(_MOUNT) + script, "sh", _tag(key))
+        await self._run("buildah", "unshare", *shell, cwd=out, log=log)
 
-    async def forget(self, key: str) -> None:
-        await self._run("buildah", "rmi", "--force", _tag(key))
+    async def tags(self) -> list[str]:
+        listing = bytearray()
+        await self._run("buildah", "images", "--format", "{{.Name}}:{{.Tag}}", log=listing.extend)
+        return [tag for tag in listing.decode().split() if tag.startswith(_tag(""))]
+
+    async def keep_only(self, keys: set[str]) -> None:
+        await self._run("buildah", "rm", "--all")
+        if stale := set(await self.tags()) - set(map(_tag, keys)):
+            await self._run("buildah", "rmi", *stale)
+        await self._run("buildah", "rmi", "--prune")
 
     async def _run(self, *argv: str | Path, cwd: Path = Path("/"), log: Log | None = None) -> None:
         await programs.run(self._account, *argv, env=self._env, cwd=cwd, on_output=log)

@@ -1,12 +1,6 @@
-#!/bin/sh
-# Inside `buildah unshare`: write image $1 to the disk $2, and its configuration beside it.
-set -eu
-container=$(buildah from --quiet --pull-never "$1")
-trap 'buildah rm "$container" >/dev/null' EXIT
-trap 'exit 1' TERM
-buildah inspect --type image "$1" >inspect.json
-# A fresh file system of the final tree: nothing that the Dockerfile deleted is in it.
-mkfs.erofs --quiet "$2" "$(buildah mount "$container")"
+# Follows mount.sh. A fresh file system of the final tree holds nothing that a Dockerfile deleted.
+mkfs.erofs --quiet root.erofs "$root"
+buildah inspect --type image "$image" >inspect.json
 
 find_site='import sys, sysconfig
 assert sys.version_info >= (3, 12)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from appliance.documents import Record, read_record
+from appliance.host.store import disk_usage
 
 RECORD = "image.json"
 DISK = "root.erofs"
@@ -48,6 +49,10 @@ class Image:
     @classmethod
     def at(cls, folder: Path) -> Self:
         return cls(folder, read_record(folder / RECORD, ImageRecord))
+
+    @property
+    def size_bytes(self) -> int:
+        return disk_usage(self.folder)
 
     @property
     def key(self) -> str:

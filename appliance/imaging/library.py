@@ -2,7 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -11,6 +16,7 @@ from pathlib import Path
 from appliance import digests
 from appliance.documents import write_json
 from appliance.errors import BuildError, HostError
+from appliance.host import locks
 from appliance.host.programs import ProgramError
 from appliance.host.state import State
 from appliance.host.threads import in_thread
@@ -29,7 +35,6 @@ _BUILD_METHOD = 1
 class _Build:
     name: str
     source: ImageSource
-    source_digest: str
     bases: dict[str, Image]
     is_shipped: bool
 
@@ -39,7 +44,7 @@ class _Build:
 
     @property
     def key(self) -> str:
-        inputs = [_BUILD_METHOD, self.is_shipped, self.source_digest, self.base_digests]
+        inputs = [_BUILD_METHOD, self.is_shipped, self.source.digest, self.base_digests]
         return digests.hex_of(digests.of_value(inputs))
 
 
@@ -61,12 +66,18 @@ class Library:
             return self.recipe(reference, log)
         return self._obtain(name, source, log, is_shipped=False)
 
-    async def remove(self, image: Image) -> bool:
-        """False if a machine is using it."""
-        if removed := self.store.remove(image.key):
-            with suppress(ProgramError):  # another image has its layers, and they go with that one
-                await self._buildah.forget(image.key)
-        return removed
+    @contextmanager
+    def lease(self, key: str) -> Iterator[Image]:
+        with self.store.lease(key) as folder:
+            if not folder:
+                raise HostError(f"image {digests.short(key)} is no longer on this host")
+            yield Image.at(folder)
+
+    async def trim_builder(self) -> None:
+        """Drop buildah's layers for images that are no longer stored, unless a build is on."""
+        with locks.if_free(self._state.directory("builder")) as idle:
+            if idle:
+                await self._buildah.keep_only({image.key for image in self})
 
     @cached_property
     def _buildah(self) -> Buildah:
@@ -82,10 +93,11 @@ class Library:
                 for base in recipes.named_in(recipes.dockerfile_of(source))
                 if base != name
             }
-            digest = await in_thread(source.digest)
-            build = _Build(name, source, digest, bases, is_shipped)
-            async with self.store.obtain(build.key, partial(self._make, build, log)) as folder:
-                yield Image.at(folder)
+            build = _Build(name, source, bases, is_shipped)
+            with locks.shared(self._state.directory("builder")):
+                lease = self.store.obtain(build.key, partial(self._make, build, log))
+                folder = await leases.enter_async_context(lease)
+            yield Image.at(folder)
 
     async def _make(self, build: _Build, log: BuildLog, draft: Path) -> None:
         blame = HostError if build.is_shipped else BuildError
@@ -101,7 +113,7 @@ class Library:
         record = ImageRecord(
             name=build.name,
             created_at=datetime.now(UTC),
-            source_digest=build.source_digest,
+            source_digest=build.source.digest,
             bases=build.base_digests,
             files=files,
             digest=digests.of_value([files, config.model_dump(mode="json")]),
@@ -121,7 +133,7 @@ class Library:
             bases = {name: base.key for name, base in build.bases.items()}
             await self._buildah.build(context, build.key, bases, log)
             if build.name == recipes.BOOT:
-                await self._buildah.export_files(build.key, out, log)
+                await self._buildah.with_mounted(build.key, 'cp "$root"/* .', out, log)
                 config, products = Config(), [KERNEL, INITRAMFS]
             else:
                 config, products = await self._buildah.export_disk(build.key, out, log), [DISK]

@@ -61,6 +61,12 @@ class TaskFolder:
         if self.toml and self.manifest:
             self.problems += self._contradictions(self.toml, self.manifest)
 
+    @property
+    def platform(self) -> str:
+        """`metadata.platform`, even if the rest of the manifest is wrong."""
+        metadata = self.toml.data.get("metadata") if self.toml else None
+        return str(metadata.get("platform", "")).lower() if isinstance(metadata, dict) else ""
+
     def text(self, name: str) -> str:
         """A file's text; empty if it is absent, or unreadable, which is then a problem."""
         entry = self.files.get(name)

@@ -21,17 +21,19 @@ def _matching(pattern: str, problem: str) -> AfterValidator:
 
 def _artifact_path(value: str) -> str:
     path = PurePosixPath(value)
-    if ".." in path.parts or not path.name or "\0" in value:
+    if ".." in path.parts or not path.name or "\0" in value or value.startswith("//"):
         raise ValueError(f"{value!r} must name a file, folder or glob below /, without '..'")
+    if path.parts[:2] in (("/", "dev"), ("/", "proc"), ("/", "sys")):
+        raise ValueError(f"{value!r} is not on the machine's disk")
     return str(path)
 
 
-_PART = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
+NAME_PART = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
 _AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _OrPath = BeforeValidator(lambda value: {"source": value} if isinstance(value, str) else value)
 
 TaskName = Annotated[
-    str, _matching(f"{_PART}/{_PART}", "must be org/name, in letters, digits and ._-")
+    str, _matching(f"{NAME_PART}/{NAME_PART}", "must be org/name, in letters, digits and ._-")
 ]
 ImageName = Annotated[str, _matching(r"\w[\w./:@-]*", "is not the name of an image")]
 Account = Annotated[str, _matching(r"[\w][\w.-]*", "is not the name of an account")]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from appliance import digests
+from appliance.documents import read_text
 from appliance.taskspec.tree import Tree
 
 VerifyMode = Literal["shared", "separate", "snapshot"]
@@ -22,6 +23,7 @@ class ImageSource:
     reference: str | None = None
     timeout_sec: float = 3600
 
+    @cached_property
     def digest(self) -> str:
         return digests.of_value(self.reference) if self.reference else self.context.digest()
 
@@ -46,6 +48,13 @@ class Stage:
     files: Tree
     entry: str
     variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def script(self) -> str:
+        """The entry script as bash can run it, even if it was saved on Windows."""
+        entry = self.files[self.entry]
+        entry.require_unchanged()
+        return read_text(entry.source)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ class Choice(Record):
 def processor() -> dict[str, str]:
     """The model and features of the host's processor."""
     with Path("/proc/cpuinfo").open() as file:
-        rows = [line.partition(":") for line in file.read(8 * limits.KIB).split("\n\n")[0].split("\n")]
+        rows = [
+            line.partition(":") for line in file.read(8 * limits.KIB).split("\n\n")[0].split("\n")
+        ]
     return {key.strip(): v.strip() for key, _, v in rows if key.strip() in ("model name", "flags")}
 
 

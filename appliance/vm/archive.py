@@ -42,7 +42,7 @@ class Receiver:
         self._folder = folder
         self._patterns = [PurePosixPath(pattern).parts for pattern in patterns]
         self._most_bytes = most_bytes
-        self._count = self._bytes = self._remaining = 0
+        self._count = self._listing = self._bytes = self._remaining = 0
         self._line = b""
         self._file: BinaryIO | None = None
 
@@ -77,6 +77,7 @@ class Receiver:
             raise GuestError("the guest sent a malformed archive: an endless header")
         if self._line.endswith(b"\n"):
             line, self._line = self._line, b""
+            self._listing += len(line)
             try:
                 self._begin(Header.model_validate(json.loads(line)))
             except (ValueError, RecursionError, FileExistsError, NotADirectoryError) as error:
@@ -90,6 +91,8 @@ class Receiver:
         self._bytes += header.size
         if self._count > limits.TREE_ENTRIES:
             self.limit_reached = f"more than {limits.TREE_ENTRIES} entries"
+        elif self._listing > limits.LISTING_BYTES:
+            self.limit_reached = f"more than {limits.LISTING_BYTES // limits.MIB} MiB of names"
         elif self._bytes > self._most_bytes:
             self.limit_reached = f"more than {self._most_bytes // limits.MIB} MiB"
         elif header.kind == "other" or not _is_storable(stored):

@@ -10,7 +10,7 @@ from pydantic import JsonValue, ValidationError
 
 from appliance import limits
 from appliance.documents import Record
-from appliance.errors import GuestError, TaskError
+from appliance.errors import AleError, GuestError, HostError, TaskError
 from guest_agent import wire
 from guest_agent.wire import Frame, Kind
 
@@ -31,7 +31,7 @@ class Channel:
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, patience: float
     ) -> None:
         self.patience = patience
-        self.fault: str | None = None
+        self.fault: GuestError | HostError | None = None
         self._writer = writer
         self._jobs: dict[int, Job] = {}
         self._streams = itertools.count(1)
@@ -69,11 +69,13 @@ class Channel:
         except TimeoutError:
             self.fail(f"the guest did not answer for {within:g} s")
 
-    def fail(self, reason: str) -> None:
-        self.fault = self.fault or reason
+    def fail(self, reason: str, blame: type[GuestError | HostError] = GuestError) -> AleError:
+        """End every job, now and later, with the first fault that the channel had."""
+        self.fault = self.fault or blame(reason)
         self._heard.set()
         for job in self._jobs.values():
             job.frames.put_nowait(None)
+        return self.fault
 
     async def close(self) -> None:
         self._writer.transport.abort()
@@ -90,7 +92,8 @@ class Channel:
             self.fail(f"the guest broke the channel's protocol: {error}")
         except ConnectionError:
             pass
-        self.fail("the machine stopped")
+        # A guest cannot close QEMU's socket, even by crashing.
+        self.fail("the machine's QEMU process ended unexpectedly", HostError)
 
     def _deliver(self, frame: Frame) -> None:
         if frame.kind not in (Kind.STDOUT, Kind.STDERR, Kind.END, Kind.PONG):
@@ -136,7 +139,7 @@ class Job:
                         return frame
             except TimeoutError:
                 await channel.ping(channel.patience)
-        raise GuestError(channel.fault)
+        raise channel.fault
 
     def _acknowledge(self, count: int) -> None:
         self._consumed += count
@@ -149,5 +152,4 @@ class Job:
         try:
             return Ending.model_validate_json(payload)
         except ValidationError:
-            self._channel.fail("the guest broke the channel's protocol: a malformed result")
-            raise GuestError(self._channel.fault) from None
+            raise self._channel.fail("the guest sent a malformed result") from None

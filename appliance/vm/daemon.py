@@ -45,9 +45,16 @@ class Daemon:
         with locks.exclusive(self._folder):
             self.connection = self._connect() or self._start()
             self._drop_old_logs()
+        self.versions = self._versions()
 
-    def versions(self) -> dict[str, str]:
-        numbers = {"libvirt": self.connection.getLibVersion(), "qemu": self.connection.getVersion()}
+    def _versions(self) -> dict[str, str]:
+        try:
+            numbers = {
+                "libvirt": self.connection.getLibVersion(),
+                "qemu": self.connection.getVersion(),
+            }
+        except libvirt.libvirtError as error:
+            raise HostError(f"libvirt cannot use QEMU: {error}") from None
         return {name: f"{n // 10**6}.{n // 1000 % 1000}.{n % 1000}" for name, n in numbers.items()}
 
     def pid_of(self, domain: str) -> int:

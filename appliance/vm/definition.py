@@ -18,7 +18,7 @@ _QEMU_NAMESPACE = "http://libvirt.org/schemas/domain/qemu/1.0"
 _RAM_FILE = "/proc/self/fd/8"  # emulator.sh opens it outside the sandbox
 _KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=0 no_timer_check"
 # Emulated, these make every memory copy and page-table walk slower, not faster.
-_SLOW_WHEN_EMULATED = ("erms", "fsrm", "la57")
+SLOW_WHEN_EMULATED = ("erms", "fsrm", "la57")
 
 
 class Shape(Record):
@@ -58,7 +58,7 @@ def domain_xml(
     _add(system, "cmdline", _KERNEL_ARGUMENTS)
     _add(_add(domain, "features"), "acpi")
     cpu = _add(domain, "cpu", mode="maximum" if emulated else "host-passthrough")
-    for feature in _SLOW_WHEN_EMULATED if emulated else ():
+    for feature in SLOW_WHEN_EMULATED if emulated else ():
         _add(cpu, "feature", policy="disable", name=feature)
     _add_devices(_add(domain, "devices"), hardware, emulator, sockets / name)
     extra = _add(domain, "qemu:commandline")

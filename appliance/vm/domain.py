@@ -43,7 +43,7 @@ class Domain:
         env = {"ALE_SANDBOX": str(self._rules), "ALE_RAM": str(ram or os.devnull)}
         self.xml = definition.domain_xml(self.name, hardware, daemon.emulator, daemon.sockets, env)
 
-    def socket(self, which: str) -> Path:
+    def socket_path(self, which: str) -> Path:
         return self._daemon.sockets / f"{self.name}.{which}"
 
     def start(self) -> None:
@@ -79,17 +79,12 @@ class Domain:
         with _blaming_the_host("pause a machine"):
             self._domain.suspend()
 
-    def host_fault(self) -> str | None:
-        """Evidence that the host stopped the machine. A guest that panics stays running."""
-        try:
-            state, reason = self._domain.state()
-        except libvirt.libvirtError:
-            return "the machine's QEMU process or libvirt ended unexpectedly"
-        if (state, reason) == (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR):
-            return "the host could not write the machine's disk; is it full?"
-        if state == libvirt.VIR_DOMAIN_SHUTOFF:
-            return "the machine's QEMU process ended unexpectedly"
-        return None
+    def require_disk_space(self) -> None:
+        """QEMU pauses a machine whose disk it cannot write. That silence is not the guest's."""
+        with _blaming_the_host("ask libvirt about a machine"):
+            state = self._domain.state()
+        if state == [libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR]:
+            raise HostError(f"the host's disk is full at {self.overlay.parent}; run `ale gc`")
 
     def freeze_disk(self) -> None:
         flags = libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY
@@ -117,7 +112,7 @@ class Domain:
         self._monitor("migrate-set-capabilities", {"capabilities": capabilities})
 
     @contextmanager
-    def _migration(self, command: str) -> Iterator["socket.socket"]:
+    def _migration(self, command: str) -> Iterator[socket.socket]:
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:

@@ -27,7 +27,7 @@ class Hypervisor:
     ) -> None:
         self.boot = boot
         self.choice = choice
-        self.versions = launcher.daemon.versions()
+        self.versions = launcher.daemon.versions
         self._launcher = launcher
         self._templates = templates
         self._patience = patience

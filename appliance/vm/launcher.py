@@ -97,11 +97,11 @@ Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 async def _connect(domain: Domain, which: str) -> Connection:
     try:
-        return await asyncio.open_unix_connection(domain.socket(which))
+        return await asyncio.open_unix_connection(domain.socket_path(which))
     except OSError as error:
         raise HostError(f"could not reach a new machine's {which}: {error}") from None
     finally:
-        domain.socket(which).unlink(missing_ok=True)
+        domain.socket_path(which).unlink(missing_ok=True)
 
 
 async def _record(connection: Connection, console: bytearray) -> None:

@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from appliance.errors import GuestError
 from appliance.host.threads import in_thread
@@ -17,8 +20,10 @@ from appliance.vm.channel import Channel, Ending, Job
 from appliance.vm.definition import Hardware
 from appliance.vm.domain import Domain
 from appliance.vm.payload import Payload
+from guest_agent.accounts import Account
 from guest_agent.wire import Kind
 
+T = TypeVar("T")
 OnOutput = Callable[[Kind, bytes], None]
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -55,11 +60,17 @@ class Machine:
     async def wake(self) -> None:
         await self._ask("wake", entropy=secrets.token_hex(64), now=time.time())
 
+    async def account(self, name_or_uid: str) -> Account | None:
+        found = (await self._ask("account", user=name_or_uid)).value
+        return _parsed(TypeAdapter(Account | None), found)
+
     async def run(self, command: Command, on_output: OnOutput = _ignore) -> Exit:
         """Wait for the command's own exit. At the deadline its whole process tree is killed."""
         request = {"argv": list(command.argv), "user": command.user, "cwd": command.cwd}
-        with self.channel.start("run", **request, env={"PATH": _DEFAULT_PATH, **command.env}) as job:
-            timed_out = not await _follow(job, on_output, command.timeout_sec)
+        with self.channel.start(
+            "run", **request, env={"PATH": _DEFAULT_PATH, **command.env}
+        ) as job:
+            timed_out = not await self._follow(job, on_output, command.timeout_sec)
             ending = await self._stop(job, on_output)
         if ending.error:
             raise GuestError(f"cannot run {command.argv[0]} as {command.user}: {ending.error}")
@@ -69,7 +80,7 @@ class Machine:
         """Insert the payload's ISO, unpack it, and eject it."""
         try:
             await in_thread(drive.insert, payload, self.hardware.payload)
-            await self._ask("unpack", replace=payload.replaces)
+            await self._ask("unpack")
         finally:
             drive.blank(self.hardware.payload)
 
@@ -97,8 +108,7 @@ class Machine:
 
     async def settle(self) -> list[str]:
         """Have the guest flush its disk. Returns what is alive only in its memory."""
-        alive = (await self._ask("settle")).value
-        return [str(name) for name in alive] if isinstance(alive, list) else ["unknown"]
+        return _parsed(TypeAdapter(list[str]), (await self._ask("settle")).value)
 
     async def snapshot(self, disk: Path, memory: Path | None) -> None:
         """Freeze the machine's state as it is now, whether or not the guest cooperates."""
@@ -119,26 +129,35 @@ class Machine:
 
     async def _finish(self, job: Job, on_output: OnOutput, doing: str) -> Ending:
         allowed = self.channel.patience * _TRANSFER_PATIENCES
-        if not (ending := await _follow(job, on_output, allowed)):
+        if not (ending := await self._follow(job, on_output, allowed)):
             raise GuestError(f"the guest could not {doing} within {allowed:g} s")
         return ending
 
     async def _stop(self, job: Job, on_output: OnOutput) -> Ending:
         job.kill()
-        if not (ending := await _follow(job, on_output, self.channel.patience)):
-            self.channel.fail("the guest did not stop a command that was past its deadline")
-            raise GuestError(self.channel.fault)
+        if not (ending := await self._follow(job, on_output, self.channel.patience)):
+            raise self.channel.fail("the guest did not stop a command that was past its deadline")
         return ending
 
+    async def _follow(self, job: Job, on_output: OnOutput, seconds: float) -> Ending | None:
+        """The job's ending, or None if it has not ended in time."""
+        try:
+            async with asyncio.timeout(seconds):
+                async for frame in job:
+                    on_output(frame.kind, frame.payload)
+        except TimeoutError:
+            pass
+        except GuestError:
+            await in_thread(self.domain.require_disk_space)
+            raise
+        return job.ending
 
-async def _follow(job: Job, on_output: OnOutput, seconds: float) -> Ending | None:
+
+def _parsed(form: TypeAdapter[T], value: object) -> T:
     try:
-        async with asyncio.timeout(seconds):
-            async for frame in job:
-                on_output(frame.kind, frame.payload)
-    except TimeoutError:
-        pass
-    return job.ending
+        return form.validate_python(value)
+    except ValidationError:
+        raise GuestError("the guest sent a malformed answer") from None
 
 
 def _require_success(ending: Ending, doing: str) -> Ending:

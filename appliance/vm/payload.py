@@ -1,6 +1,7 @@
 """Payloads: the files of one stage, as a NoCloud ISO in a drive that is otherwise blank."""
 
 import io
+import json
 import tarfile
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import BinaryIO
 import pycdlib
 
 from appliance import limits
+from appliance.taskspec.model import Stage
 from appliance.taskspec.tree import Tree
 
 DRIVE_BYTES = 1024 * limits.GIB
@@ -65,6 +67,10 @@ class Payload:
             else:
                 self.add_file(target, entry.open, entry.status.st_size, entry.mode, owner)
 
+    def add_stage(self, path: str, stage: Stage, owner: Owner = ROOT) -> None:
+        self.add_tree(path, stage.files, owner)
+        self.add_text(f"{path}/{stage.entry}", stage.script, stage.files[stage.entry].mode, owner)
+
     def _add(
         self,
         path: str,
@@ -98,8 +104,9 @@ def insert(payload: Payload, drive: Path) -> None:
         payload.write_tar(tar)
         iso = pycdlib.PyCdlib()
         iso.new(interchange_level=3, vol_ident="cidata", rock_ridge="1.09")
+        metadata = {"instance-id": "ale", "replace": payload.replaces}
         files: dict[str, BinaryIO] = {
-            "meta-data": io.BytesIO(b"instance-id: ale\n"),
+            "meta-data": io.BytesIO(json.dumps(metadata).encode()),
             "user-data": io.BytesIO(b"#cloud-config\n"),
             "payload.tar": tar,
         }

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from appliance import digests, limits
 from appliance.documents import Record, read_record, write_json
-from appliance.errors import HostError, RefusedError
+from appliance.errors import AleError, HostError, RefusedError
 from appliance.host.state import State
 from appliance.host.store import disk_usage
 from appliance.host.threads import in_thread
@@ -65,6 +65,10 @@ class Snapshot:
         """The keys of the images that it cannot run without."""
         memory = self.record.memory
         return {self.record.image, memory.boot_image} if memory else {self.record.image}
+
+    @property
+    def size_bytes(self) -> int:
+        return disk_usage(self.folder)
 
     @property
     def is_pinned(self) -> bool:
@@ -125,14 +129,32 @@ class Snapshots:
                 )
             yield Snapshot.at(folder)
 
+    def find(self, references: list[str]) -> list[Snapshot]:
+        """Each reference is an episode's folder or id, or the start of a snapshot's id."""
+        kept, found = list(self), {}
+        for reference in references:
+            name = Path(reference).resolve().name.lower()
+            matches = [
+                snapshot
+                for snapshot in kept
+                if f"{name}-".startswith(f"{snapshot.record.episode_id}-")  # its regrades too
+                or snapshot.folder.name.startswith(digests.hex_of(name))
+            ]
+            if len(matches) != 1:
+                raise AleError(f"{reference} does not name one snapshot; see `ale snapshot list`")
+            found[matches[0].digest] = matches[0]
+        return list(found.values())
+
     def over_quota(self) -> list[Snapshot]:
         """Those that must go for the rest to fit: the oldest that are neither pinned nor in use."""
         excess = sum(self.store.read_all(disk_usage)) - self._quota_bytes
         surplus = []
         for snapshot in sorted(self if excess > 0 else (), key=lambda s: s.record.created_at):
-            if excess > 0 and not (snapshot.is_pinned or self.store.is_leased(snapshot.folder.name)):
+            if excess > 0 and not (
+                snapshot.is_pinned or self.store.is_leased(snapshot.folder.name)
+            ):
                 surplus.append(snapshot)
-                excess -= disk_usage(snapshot.folder)
+                excess -= snapshot.size_bytes
         return surplus
 
     def enforce_quota(self) -> None:

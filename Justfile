@@ -1,0 +1,46 @@
+# Run these through ./just, which first installs whatever is missing.
+
+export PATH := justfile_directory() / ".venv/bin:" + env("PATH")
+
+_list:
+    @just --list --unsorted
+
+# Install only, and leave .venv/bin/ale
+setup:
+    @echo "Installed. Next: .venv/bin/ale doctor, or ./just demo"
+
+# Build the images, run the docking task's reference solution in a VM, and verify its signature
+demo run_id=datetime("demo-%Y%m%d-%H%M%S"):
+    ale image build
+    ale run tasks/space/fault_adaptive_spacecraft_docking --agent oracle --run-id {{ run_id }}
+    ale lock verify runs/{{ run_id }}
+
+# The checks, and the tests on real VMs
+test *options: check
+    pytest --numprocesses 2 -m "not slow" {{ options }}
+
+# Also the long tests: every shipped task validated in VMs
+test-all *options: check
+    pytest --numprocesses 2 {{ options }}
+
+# ruff, strict mypy, import-linter and ale lint
+check:
+    ruff check .
+    ruff format --check .
+    mypy appliance guest_agent
+    sh scripts/typecheck-tasks.sh
+    lint-imports --no-logo
+    ale lint tasks
+
+# Measure speed beside a cold boot with systemd, cloud-init and SSH
+bench *options:
+    python -m tests.bench {{ options }}
+
+# The spread of a shipped task's reference solution, run on the host, to choose its full_at
+spread task runs="20":
+    python -m tests.native {{ quote(task) }} -n {{ runs }}
+
+# Pin the newest versions that pyproject.toml allows
+lock:
+    uv pip compile pyproject.toml --extra dev --python-version 3.11 --upgrade --quiet \
+        --no-header --no-annotate --output-file requirements.lock

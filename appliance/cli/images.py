@@ -1,0 +1,80 @@
+"""`ale image`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Typer
+
+from appliance.cli import options
+from appliance.cli.output import megabytes, print_json, print_table
+
+if TYPE_CHECKING:
+    from appliance.imaging.image import Image
+
+app = Typer(name="image", help="Build, list and remove images.")
+
+
+@app.command()
+def build(
+    targets: Annotated[
+        list[str] | None,
+        Argument(metavar="[RECIPE|TASK]...", help="Every shipped recipe, if none is named."),
+    ] = None,
+    env: options.Env = None,
+    as_json: options.Json = False,
+) -> None:
+    """Build images ahead of need. One that is already built costs nothing."""
+    from appliance.cli.progress import show_progress
+    from appliance.cli.signals import run_until_signalled
+    from appliance.host.state import State
+    from appliance.runs.building import build_images
+
+    with show_progress() as listener:
+        work = build_images(State.locate(), targets or [], options.passed_variables(env), listener)
+        images = run_until_signalled(work)
+    _print(images, as_json)
+
+
+@app.command("list")
+def list_images(as_json: options.Json = False) -> None:
+    """List the stored images."""
+    from appliance.host.state import State
+    from appliance.imaging.library import Library
+
+    _print(sorted(Library(State.locate()), key=lambda image: image.record.name), as_json)
+
+
+@app.command()
+def rm(
+    images: Annotated[list[str], Argument(metavar="IMAGE...", help="Names, or the start of ids.")],
+    as_json: options.Json = False,
+) -> None:
+    """Remove images that no machine or kept snapshot needs."""
+    from appliance.cli.host import print_garbage
+    from appliance.cli.signals import run_until_signalled
+    from appliance.host.state import State
+    from appliance.runs.upkeep import remove_images
+
+    print_garbage(run_until_signalled(remove_images(State.locate(), images)), "removed", as_json)
+
+
+def _print(images: list["Image"], as_json: bool) -> None:
+    if as_json:
+        print_json(
+            [
+                {"id": i.key, "size_bytes": i.size_bytes, **i.record.model_dump(mode="json")}
+                for i in images
+            ]
+        )
+        return
+    rows = [
+        (
+            i.key[:12],
+            i.record.name,
+            megabytes(i.size_bytes),
+            f"{i.record.created_at:%Y-%m-%d %H:%M}",
+        )
+        for i in images
+    ]
+    print_table(
+        ("ID", "NAME", "SIZE", "BUILT (UTC)"), rows, "no images; `ale image build` makes them"
+    )

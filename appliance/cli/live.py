@@ -1,0 +1,76 @@
+"""The live view of running episodes."""
+
+import time
+from dataclasses import dataclass, field
+from typing import get_args
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from appliance.cli.output import one_line
+from appliance.records.events import Event
+from appliance.records.result import Phase
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_FRAMES_PER_SEC = 6
+
+
+@dataclass
+class _Row:
+    done: dict[Phase | None, Text] = field(default_factory=dict)
+    current: Phase | None = None
+    since: float = 0
+    activity: str = ""
+
+    def phases(self) -> Text:
+        return Text("  ").join(map(self._phase, get_args(Phase)))
+
+    def _phase(self, phase: Phase) -> Text:
+        if phase in self.done:
+            return self.done[phase]
+        if phase != self.current:
+            return Text(phase, "dim")
+        elapsed = time.monotonic() - self.since
+        frame = _SPINNER[int(elapsed * _FRAMES_PER_SEC) % len(_SPINNER)]
+        return Text(f"{frame} {phase} {elapsed:.0f}s", "bold cyan")
+
+
+class LiveView(Live):
+    def __init__(self) -> None:
+        self._rows: dict[str, _Row] = {}
+        console = Console(stderr=True)
+        super().__init__(
+            console=console,
+            refresh_per_second=_FRAMES_PER_SEC,
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def get_renderable(self) -> RenderableType:
+        lines = []
+        for name, row in list(self._rows.items()):
+            activity = Text(one_line(row.activity), "dim", no_wrap=True, overflow="ellipsis")
+            lines += [Text(name, "bold"), *([row.phases()] if row.current else []), activity]
+        return Group(*lines)
+
+    def update_from(self, event: Event) -> None:
+        row, fields = self._rows.setdefault(event.episode_id, _Row()), event.fields
+        match event.kind:
+            case "phase_started":
+                row.current, row.since, row.activity = event.phase, time.monotonic(), ""
+            case "phase_finished":
+                mark, colour = ("✓", "green") if fields["outcome"] == "succeeded" else ("✗", "red")
+                took = f"{fields['duration_ms'] / 1000:.1f}s"
+                row.done[event.phase] = Text(f"{mark} {event.phase} {took}", colour)
+            case "build_output":
+                row.activity = f"building {fields['image']}: {_last_line(fields['data'])}"
+            case "output":
+                row.activity = _last_line(fields["data"]) or row.activity
+            case "episode_finished":
+                del self._rows[event.episode_id]
+                self.console.print(Text(event.episode_id, "bold"), row.phases(), sep="\n")
+
+
+def _last_line(data: bytes) -> str:
+    return data[-400:].decode(errors="replace").strip().rpartition("\n")[2]

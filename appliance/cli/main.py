@@ -1,0 +1,54 @@
+"""The entry point, and the exit status of each kind of failure."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from appliance import __version__
+from appliance.cli import episodes, host, images, records, snapshots, tasks
+from appliance.cli.output import ExitStatus, complain
+from appliance.errors import AleError
+
+app = typer.Typer(
+    help="Run agents on benchmark tasks in virtual machines, grade them unseen, sign the result.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(episodes.run)
+app.command()(episodes.validate)
+app.command()(episodes.regrade)
+app.command()(tasks.lint)
+app.command()(tasks.new)
+app.command()(host.doctor)
+app.command()(host.gc)
+for group in (images.app, snapshots.app, tasks.app, records.key_app, records.lock_app):
+    app.add_typer(group, no_args_is_help=True)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ale-appliance {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except AleError as error:
+        complain(str(error))
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    sys.exit(ExitStatus.BAD_INPUT)

@@ -1,0 +1,91 @@
+"""Print how episodes and validations ended."""
+
+from pathlib import Path
+from textwrap import indent
+from typing import NoReturn
+
+from appliance.cli.output import ExitStatus, finish, one_line, print_json, say
+from appliance.episode.episode import Episode
+from appliance.errors import BuildError
+from appliance.records.result import Result, Status
+from appliance.records.runlock import RunLock
+from appliance.runs import validation
+from appliance.runs.validation import Attempt, Validation
+
+_MOST_METRICS = 12
+
+
+def report_episodes(episodes: list[Episode], as_json: bool) -> NoReturn:
+    ended = [(episode, episode.result) for episode in episodes if episode.result]
+    completed = sum(result.status is Status.COMPLETED for _, result in ended)
+    run_id = episodes[0].lock.run_id
+    if as_json:
+        results = [r.model_dump(mode="json") | {"path": e.folder} for e, r in ended]
+        print_json({"run_id": run_id, "planned": len(episodes), "episodes": results})
+    else:
+        for episode, result in ended:
+            _print_episode(episode, result)
+        unscored = len(episodes) - sum(result.rewards is not None for _, result in ended)
+        tail = f", {unscored} with no score" if unscored else ""
+        say(f"run {run_id}: {completed}/{len(episodes)} completed{tail}")
+    if any(r.failure and r.failure.error_type == BuildError.__name__ for _, r in ended):
+        finish(ExitStatus.BAD_INPUT)
+    finish(ExitStatus.OK if completed == len(episodes) else ExitStatus.INCOMPLETE)
+
+
+def _print_episode(episode: Episode, result: Result) -> None:
+    seconds = (result.finished_at - result.started_at).total_seconds()
+    colour = "red" if result.rewards is None else "yellow" if result.failure else "green"
+    say(f"{result.status}  {episode.id}  ({seconds:.1f}s)", colour)
+    _detail("reward", "none" if result.reward is None else f"{result.reward:g}")
+    if metrics := list(result.metrics.items())[:_MOST_METRICS]:
+        _detail("metrics", ", ".join(f"{one_line(name):.60} {value:g}" for name, value in metrics))
+    verdict = episode.outcome.verdict
+    if result.failure:
+        _detail("cause", result.failure.message)
+    elif verdict and (diagnostic := verdict.verification.get("diagnostic")):
+        _detail("grader", f"{diagnostic!s:.500}")
+    for flag in result.flags:
+        is_told = result.failure and flag.message in result.failure.message
+        _detail("flag", flag.code if is_told else f"{flag.code}: {flag.message}")
+    for caveat in _caveats(episode.lock):
+        _detail("note", caveat)
+    _detail("record", str(episode.folder))
+
+
+def _caveats(lock: RunLock) -> list[str]:
+    caveats = {f"cold-booted: {m.cold_boot_reason}" for m in lock.machines if m.cold_boot_reason}
+    if lock.host and lock.host.accelerator == "tcg":
+        caveats.add(f"emulated, so the task's own deadlines were x{lock.host.time_factor:g}")
+    if lock.regrade:
+        caveats.add(f"a regrade of {lock.regrade.episode_id}")
+    return sorted(caveats)
+
+
+def report_validation(report: Validation, folder: Path, as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(report.model_dump(mode="json"))
+    else:
+        for task in report.tasks:
+            verdict, colour = ("passed", "green") if task.passed else ("failed", "red")
+            say(f"{verdict}  {task.name}", colour)
+            _detail(
+                "rewards", f"untouched {_reward(task.untouched)}, oracle {_reward(task.oracle)}"
+            )
+            if found := task.measured:
+                recorded = "null" if found.anchor is None else f"{found.anchor:g}"
+                _detail("metric", f"{found.metric} measured {found.value:.6g}, anchor {recorded}")
+            for failure in task.failures:
+                _detail("cause", f"{failure.code}: {failure.message}")
+        say(f"written to {folder / validation.FILE}")
+    finish(ExitStatus.OK if all(task.passed for task in report.tasks) else ExitStatus.INCOMPLETE)
+
+
+def _reward(attempt: Attempt | None) -> str:
+    return f"{attempt.rewards['reward']:g}" if attempt and attempt.rewards else "none"
+
+
+def _detail(label: str, text: str) -> None:
+    """Every further line is indented, so a guest's output cannot pose as one of ours."""
+    first, _, rest = text.partition("\n")
+    say(f"  {label + ':':<9}{first}" + (f"\n{indent(rest, ' ' * 11 + '| ')}" if rest else ""))

@@ -1,0 +1,1 @@
+"""One episode, from provision to signature. Start reading at `phases.py`."""

@@ -1,0 +1,40 @@
+"""What the episodes of one process share."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from typing import Self
+
+from appliance.host.state import State
+from appliance.imaging.library import BuildLog, Library
+from appliance.policy.model import Policy
+from appliance.records.keys import Keyring
+from appliance.vm.hypervisor import Hypervisor
+from appliance.vm.snapshots import Snapshots
+
+
+class Engine:
+    def __init__(self, state: State, policy: Policy) -> None:
+        self.state = state
+        self.policy = policy
+        self.library = Library(state)
+        self.snapshots = Snapshots(state)
+        self.keyring = Keyring(state.keys)
+        self.signing_key = self.keyring.signing_key()
+        self._hypervisor: Hypervisor | None = None
+        self._opening = asyncio.Lock()
+        self._open = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        self.state.workspace.sweep()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._open.aclose()
+
+    async def hypervisor(self, log: BuildLog) -> Hypervisor:
+        """Opened by the first episode to need it, whose record then tells if that fails."""
+        async with self._opening:
+            if not self._hypervisor:
+                opening = Hypervisor.open(self.state, self.policy.rules.time.guest_silence_sec, log)
+                self._hypervisor = await self._open.enter_async_context(opening)
+            return self._hypervisor

@@ -1,0 +1,125 @@
+"""Give an episode its machines, and record each one."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from appliance import digests
+from appliance.episode import provenance
+from appliance.episode.episode import Episode
+from appliance.errors import GuestError, HostError
+from appliance.imaging.image import DISK, Image
+from appliance.records.runlock import MachineIdentity, Resources, Size
+from appliance.taskspec.model import Environment
+from appliance.vm import disks
+from appliance.vm.disks import Disks
+from appliance.vm.launcher import Origin
+from appliance.vm.machine import Machine
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """An environment with its image built."""
+
+    environment: Environment
+    image: Image
+
+
+@dataclass(frozen=True)
+class TaskMachine:
+    machine: Machine
+    blueprint: Blueprint
+    identity: MachineIdentity
+    lifetime: AsyncExitStack
+
+    async def release(self) -> None:
+        """End the machine before the episode does."""
+        await self.lifetime.aclose()
+
+
+@dataclass(frozen=True)
+class Blueprints:
+    solver: Blueprint
+    verifier: Blueprint
+
+
+async def build_blueprint(episode: Episode, environment: Environment) -> Blueprint:
+    lease = episode.engine.library.for_task(episode.task.name, environment.image, episode.log_build)
+    return Blueprint(environment, await episode.held.enter_async_context(lease))
+
+
+async def with_verifier(episode: Episode, solver: Blueprint) -> Blueprints:
+    """The verifier's image is built up front: finding it broken later would waste the agent."""
+    environment = episode.task.verify_environment
+    if episode.task.verify_mode != "separate":
+        return Blueprints(solver, solver)
+    if environment.image.digest == episode.lock.task.environment_digest:
+        return Blueprints(solver, Blueprint(environment, solver.image))
+    return Blueprints(solver, await build_blueprint(episode, environment))
+
+
+async def provision(
+    episode: Episode,
+    role: str,
+    blueprint: Blueprint,
+    scratch: Path | None = None,
+    saved: Origin | None = None,
+) -> TaskMachine:
+    """A new machine. It starts with a blank disk, or with a copy of `scratch`."""
+    engine, environment = episode.engine, blueprint.environment
+    hypervisor = await engine.hypervisor(episode.log_build)
+    episode.note(host=provenance.of_host(hypervisor, engine.policy))
+    lifetime = await episode.held.enter_async_context(AsyncExitStack())
+
+    storage_mb = environment.storage_mb or engine.policy.rules.machine.default_storage_mb
+    disk = scratch or await lifetime.enter_async_context(disks.blank(engine.state, storage_mb))
+    if saved:
+        origin, template, reason = saved, None, None
+    else:
+        found = await hypervisor.template(environment.cpus, environment.memory_mb)
+        origin, template, reason = found.origin, found.key, found.self_test_failure
+
+    console = await lifetime.enter_async_context(_console(episode, role))
+    launch = hypervisor.machine(origin, Disks(blueprint.image.folder / DISK, disk), console)
+    try:
+        machine = await lifetime.enter_async_context(launch)
+    except GuestError as error:
+        if scratch:  # an agent wrote that disk
+            raise
+        raise HostError(f"a new machine did not come up: {error}") from None
+
+    definition = episode.file(f"machines/{role}.xml")
+    definition.write_text(machine.domain.xml, "utf-8")
+    asked = {"cpus": environment.cpus, "memory_mb": environment.memory_mb}
+    identity = MachineIdentity(
+        role=role,
+        start="saved-memory" if saved else "cold-boot" if reason else "fork",
+        cold_boot_reason=reason,
+        template=None if reason else template,
+        definition=digests.of_file(definition),
+        image=provenance.of_image(blueprint.image),
+        resources=Resources(
+            requested=Size(**asked, storage_mb=environment.storage_mb),
+            effective=Size(**asked, storage_mb=storage_mb),
+        ),
+    )
+    episode.note(machines=[*episode.lock.machines, identity])
+    sizes = {"image": identity.image, "resources": identity.resources}
+    if role == "solver":
+        episode.note(**sizes)
+    elif role == "verifier":
+        episode.note(verification=episode.lock.verification.model_copy(update=sizes))
+    episode.events.record(
+        "machine_started", role=role, start=identity.start, pid=machine.domain.pid
+    )
+    return TaskMachine(machine, blueprint, identity, lifetime)
+
+
+@asynccontextmanager
+async def _console(episode: Episode, role: str) -> AsyncIterator[bytearray]:
+    console = bytearray()
+    try:
+        yield console
+    finally:
+        episode.file(f"machines/{role}.console").write_bytes(console)

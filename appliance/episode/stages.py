@@ -1,0 +1,112 @@
+"""Run a stage's command: its variables, its deadline and its logs."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from appliance import limits
+from appliance.episode.episode import Episode
+from appliance.episode.provision import TaskMachine
+from appliance.records.runlock import AgentAccount
+from appliance.vm.machine import Command, Exit
+from guest_agent.wire import Kind
+
+ROOT_ONLY = "/opt/ale"
+
+
+@dataclass(frozen=True)
+class StageExit(Exit):
+    deadline_sec: float
+    last_output: str
+
+    @property
+    def succeeded(self) -> bool:
+        return not (self.code or self.timed_out)
+
+    def explain(self, what: str) -> str:
+        if self.timed_out:
+            how = f"was stopped at its deadline of {self.deadline_sec:g} s"
+        elif self.code < 0:
+            how = f"was killed by signal {-self.code}"
+        else:
+            how = f"exited with status {self.code}"
+        return f"{what} {how}" + (f":\n{self.last_output}" if self.last_output else "")
+
+
+@dataclass(frozen=True)
+class Stager:
+    """Runs stages in one machine."""
+
+    episode: Episode
+    where: TaskMachine
+    account: AgentAccount
+
+    async def run(
+        self,
+        log: str,
+        argv: Sequence[str],
+        *,
+        user: str,
+        cwd: str,
+        variables: Mapping[str, str],
+        deadline_sec: float,
+    ) -> StageExit:
+        """Output goes to `logs/<log>.stdout` and `.stderr`."""
+        events = self.episode.events
+        events.record("command_started", argv=list(argv), user=user, cwd=cwd, log=f"logs/{log}")
+        command = Command(argv, deadline_sec, user, cwd, self._environment(variables))
+        started = time.monotonic()
+        with _Output(self.episode, log) as output:
+            ending = await self.where.machine.run(command, output.write)
+        events.record(
+            "command_finished",
+            exit_code=ending.code,
+            timed_out=ending.timed_out,
+            duration_ms=round(1000 * (time.monotonic() - started)),
+            truncated=output.truncated,
+        )
+        return StageExit(ending.code, ending.timed_out, deadline_sec, output.last)
+
+    def _environment(self, variables: Mapping[str, str]) -> dict[str, str]:
+        blueprint = self.where.blueprint
+        return {
+            **blueprint.image.record.config.env,
+            **blueprint.environment.variables,
+            **variables,
+            "ALE_EPISODE_ID": self.episode.id,
+            "ALE_AGENT_USER": self.account.user,
+            "ALE_HOME": self.account.home,
+            "ALE_WORKDIR": self.account.workdir,
+            "ALE_TIME_FACTOR": f"{self.episode.time_factor:g}",
+        }
+
+
+class _Output(ExitStack):
+    """Keeps the start of each stream on disk, up to the policy's limit, and the end in memory."""
+
+    def __init__(self, episode: Episode, log: str) -> None:
+        super().__init__()
+        self.truncated = False
+        self._events = episode.events
+        self._limit = episode.engine.policy.rules.output.log_mb * limits.MIB
+        self._last = b""
+        self._files: dict[Kind, BinaryIO] = {
+            kind: self.enter_context(episode.file(f"logs/{log}.{kind.name.lower()}").open("ab", 0))
+            for kind in (Kind.STDOUT, Kind.STDERR)
+        }
+
+    @property
+    def last(self) -> str:
+        return self._last.decode(errors="replace").strip()
+
+    def write(self, kind: Kind, data: bytes) -> None:
+        self._last = (self._last + data)[-limits.EXCERPT_BYTES :]
+        self._events.announce("output", data=data)
+        file = self._files[kind]
+        if (room := self._limit - file.tell()) >= 0:
+            file.write(data[:room])
+            if len(data) > room:
+                file.write(b"\n[the rest is over the policy's output.log_mb and was dropped]\n")
+                self.truncated = True

@@ -1,0 +1,1 @@
+"""Harnesses: the ways to run an agent, one to a module."""

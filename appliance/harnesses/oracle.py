@@ -1,0 +1,21 @@
+"""The task's reference solution, run as the agent. A sound task gives it 1."""
+
+from appliance import __version__
+from appliance.harnesses.base import Session
+from appliance.records.runlock import AgentIdentity
+from appliance.vm.payload import Owner, Payload
+
+
+class Oracle:
+    identity = AgentIdentity(harness="oracle", version=__version__)
+    is_reference = True
+
+    async def act(self, session: Session) -> None:
+        stage, account = session.task.solution, session.account
+        folder = f"{account.home}/.ale-solution"
+        payload = Payload()
+        payload.add_stage(folder, stage, Owner(account.uid, account.gid))
+        await session.machine.put(payload)
+        variables = {**stage.variables, "ALE_STAGE_DIR": folder}
+        await session.run(["bash", stage.entry], folder, variables)
+        await session.machine.remove(folder)

@@ -1,0 +1,1 @@
+"""What an episode leaves behind: its events, result, RunLock and signature."""

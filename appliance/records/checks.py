@@ -1,0 +1,107 @@
+"""Check a signed episode folder, offline. Each function is named for the claim that it checks."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from appliance import digests, limits
+from appliance.documents import to_json
+from appliance.errors import AleError
+from appliance.records import envelope, events, result, runlock
+from appliance.records.envelope import Envelope, Statement
+from appliance.records.keys import PublicKey
+
+_EPISODE_FILES = (envelope.FILE, runlock.FILE, result.FILE, events.FILE)
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    what: str
+
+
+@dataclass(frozen=True)
+class Report:
+    folder: Path
+    problems: list[Problem] = field(default_factory=list)
+    key_id: str | None = None
+    files: int = 0
+
+
+class _EnvelopeError(Exception):
+    pass
+
+
+def find_episodes(path: Path) -> list[Path]:
+    """The episode that `path` names or lies in, or all those of a run or a folder of runs."""
+    if path.name in _EPISODE_FILES and path.is_file():
+        return [path.parent]
+    for pattern in ("", "*/", "*/*/"):
+        if found := {file.parent for name in _EPISODE_FILES for file in path.glob(pattern + name)}:
+            return sorted(found)
+    raise AleError(f"there is no episode at {path}: found no {envelope.FILE}")
+
+
+def check_episode(folder: Path, trusted: Sequence[PublicKey]) -> Report:
+    """Only `trusted` keys count. Nothing in the folder can vouch for the folder."""
+    try:
+        payload, key_id, signature = envelope_is_as_written(folder / envelope.FILE)
+        a_trusted_key_signed(payload, key_id, signature, trusted)
+        statement = payload_is_a_runlock_statement(payload)
+    except _EnvelopeError as error:
+        return Report(folder, [Problem(envelope.FILE, str(error))])
+    problems = list(files_are_those_signed(folder, statement))
+    return Report(folder, problems, key_id, len(statement.subject))
+
+
+def envelope_is_as_written(path: Path) -> tuple[bytes, str, bytes]:
+    """The envelope cannot list itself, so it must be byte for byte what its parts would give."""
+    if not path.is_file() or path.is_symlink():
+        raise _EnvelopeError("missing: the episode is not signed")
+    if path.stat().st_size > limits.RECORD_BYTES:
+        raise _EnvelopeError("changed: it is larger than any envelope")
+    stored = path.read_bytes()
+    try:
+        parsed = Envelope.model_validate_json(stored)
+        (signature,) = parsed.signatures
+        parts = base64.b64decode(parsed.payload), signature.keyid, base64.b64decode(signature.sig)
+    except ValueError:
+        raise _EnvelopeError("changed: it is not a DSSE envelope") from None
+    if to_json(envelope.wrap(*parts)) != stored:
+        raise _EnvelopeError("changed: it is not byte for byte as written")
+    return parts
+
+
+def a_trusted_key_signed(
+    payload: bytes, key_id: str, signature: bytes, trusted: Sequence[PublicKey]
+) -> None:
+    if not (key := next((key for key in trusted if key.id == key_id), None)):
+        raise _EnvelopeError(
+            f"signed by key {digests.short(key_id)}, which is not trusted; get that key from its "
+            "owner, and give it to --key or `ale key trust`"
+        )
+    if not key.has_signed(envelope.signed_message(payload), signature):
+        raise _EnvelopeError("changed: the signature does not match")
+
+
+def payload_is_a_runlock_statement(payload: bytes) -> Statement:
+    try:
+        return Statement.model_validate_json(payload)
+    except ValueError:
+        raise _EnvelopeError("not about an episode, or written by a newer release") from None
+
+
+def files_are_those_signed(folder: Path, statement: Statement) -> Iterator[Problem]:
+    signed = {subject.name: subject.digest.get("sha256") for subject in statement.subject}
+    present = set(envelope.contents(folder))
+    for name in sorted(present | set(signed)):
+        path = folder / name
+        if name not in signed:
+            yield Problem(name, "added")
+        elif name not in present:
+            yield Problem(name, "removed")
+        elif path.is_symlink() or not path.is_file():
+            yield Problem(name, "changed: it is no longer a plain file")
+        elif digests.hex_of(digests.of_file(path)) != signed[name]:
+            yield Problem(name, "changed")

@@ -1,0 +1,1 @@
+"""What the command line calls: runs of episodes, validation, regrading and upkeep."""

@@ -1,0 +1,132 @@
+"""`ale validate`: a task is sound if doing nothing scores 0 and its reference solution 1."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from appliance import digests
+from appliance.documents import Record, write_json
+from appliance.episode import provenance
+from appliance.episode.episode import Episode
+from appliance.episode.evidence import Retention
+from appliance.harnesses.nop import Nop
+from appliance.harnesses.oracle import Oracle
+from appliance.records import result, runlock
+from appliance.records.result import Status
+from appliance.runs.run import Run
+from appliance.taskspec import anchor
+from appliance.taskspec.model import Task
+
+FILE = "validation.json"
+
+
+class Attempt(Record):
+    episode_id: str
+    status: Status
+    rewards: dict[str, float] | None
+    lock_path: str
+    lock_digest: str
+    result_path: str
+
+
+class Notice(Record):
+    code: Literal[
+        "untouched_not_completed",
+        "untouched_nonzero",
+        "oracle_not_completed",
+        "oracle_not_full",
+    ]
+    message: str
+
+
+class Measurement(Record):
+    """What the reference solution measured, beside the anchor that the task records."""
+
+    metric: str
+    value: float
+    anchor: float | None
+
+
+class TaskValidation(Record):
+    name: str
+    spec_hash: str
+    passed: bool
+    failures: list[Notice]
+    measured: Measurement | None
+    untouched: Attempt | None
+    oracle: Attempt | None
+
+
+class Validation(Record):
+    schema_version: Literal[1] = 1
+    run_id: str
+    engine: runlock.Framework
+    tasks: list[TaskValidation]
+
+
+async def validate(run: Run, tasks: list[Task], concurrency: int) -> Validation:
+    pairs = [(run.add(t, Nop(), Retention()), run.add(t, Oracle(), Retention())) for t in tasks]
+    await run.execute(concurrency)
+    report = Validation(
+        run_id=run.folder.name,
+        engine=provenance.of_framework(),
+        tasks=[_judge(untouched, oracle) for untouched, oracle in pairs],
+    )
+    write_json(run.folder / FILE, report)
+    return report
+
+
+def _judge(untouched: Episode, oracle: Episode) -> TaskValidation:
+    measured = _measurement(oracle)
+    failures = list(_failures(untouched, oracle, measured))
+    return TaskValidation(
+        name=oracle.task.name,
+        spec_hash=oracle.task.spec_hash,
+        passed=not failures,
+        failures=failures,
+        measured=measured,
+        untouched=_attempt(untouched),
+        oracle=_attempt(oracle),
+    )
+
+
+def _failures(
+    untouched: Episode, oracle: Episode, measured: Measurement | None
+) -> Iterator[Notice]:
+    if not untouched.result or untouched.result.failure:
+        yield Notice(code="untouched_not_completed", message=_why_not_completed(untouched))
+    elif reward := untouched.result.reward:
+        yield Notice(code="untouched_nonzero", message=f"doing nothing scored {reward:g}, not 0")
+
+    if not oracle.result or oracle.result.failure:
+        yield Notice(code="oracle_not_completed", message=_why_not_completed(oracle))
+    elif (reward := oracle.result.reward) != 1:
+        message = f"the reference solution scored {reward:g}, not 1"
+        if measured and measured.anchor is None:
+            message = f'the anchor is null; write "value": {measured.value:.6g} in {anchor.FILE}'
+        yield Notice(code="oracle_not_full", message=message)
+
+
+def _why_not_completed(episode: Episode) -> str:
+    failure = episode.result and episode.result.failure
+    return f"{failure.status}: {failure.message}" if failure else "it was not started"
+
+
+def _measurement(oracle: Episode) -> Measurement | None:
+    recorded = anchor.read_anchor(oracle.task.files)
+    if not (recorded and oracle.result and recorded.metric in oracle.result.metrics):
+        return None
+    value = oracle.result.metrics[recorded.metric]
+    return Measurement(metric=recorded.metric, value=value, anchor=recorded.value)
+
+
+def _attempt(episode: Episode) -> Attempt | None:
+    if not episode.result:
+        return None
+    return Attempt(
+        episode_id=episode.id,
+        status=episode.result.status,
+        rewards=episode.result.rewards,
+        lock_path=f"{episode.id}/{runlock.FILE}",
+        lock_digest=digests.of_file(episode.folder / runlock.FILE),
+        result_path=f"{episode.id}/{result.FILE}",
+    )
