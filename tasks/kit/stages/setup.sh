@@ -1,5 +1,9 @@
 #!/bin/bash
 # Give the agent the task's payload.
 set -euo pipefail
-chown -R "$ALE_AGENT_USER:" payload
-find payload -mindepth 1 -maxdepth 1 -exec cp --archive --target-directory="$ALE_HOME" {} +
+shopt -s dotglob
+cd payload
+cp --recursive --no-dereference . "$ALE_HOME"
+entries=(*)
+cd "$ALE_HOME"
+chown --recursive --no-dereference -- "$ALE_AGENT_USER:" "${entries[@]}"

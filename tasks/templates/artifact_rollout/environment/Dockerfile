@@ -1,0 +1,2 @@
+FROM ale-base
+RUN install --directory --owner=user --group=user /home/user/submission
