@@ -23,4 +23,8 @@ def read_rules(path: Path) -> Rules:
     """The file may be absent. A misspelt key is an error, since it would change the results."""
     if not path.exists():
         return Rules()
-    return Rules(**json.loads(path.read_text(encoding="utf-8-sig")))
+    rules = Rules(**json.loads(path.read_text(encoding="utf-8-sig")))
+    for name, value, default in zip(Rules._fields, rules, Rules(), strict=True):
+        if type(value) not in (int, type(default)) or not value >= 0:
+            raise ValueError(f"{name} must be a number like {default}, not {value!r}")
+    return rules
