@@ -1,0 +1,2 @@
+FROM ale-mujoco
+RUN install --directory --owner=user --group=user /home/user/submission

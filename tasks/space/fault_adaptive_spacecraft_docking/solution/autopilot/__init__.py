@@ -1,0 +1,1 @@
+"""The reference controller. Its state is immutable, so a repeated step needs no undoing."""

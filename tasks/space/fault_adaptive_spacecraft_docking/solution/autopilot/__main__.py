@@ -1,0 +1,4 @@
+from .pilot import Pilot
+from .wire import serve
+
+serve(Pilot())
