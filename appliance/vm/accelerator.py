@@ -16,7 +16,7 @@ from appliance.vm.launcher import Launcher, Origin
 
 _RECORD = "accelerator.json"
 _TRIAL = Shape(accelerator="kvm", cpus=1, memory_mb=256)
-_TRIAL_PATIENCE_SEC = 10
+_TRIAL_PATIENCE_SEC = 30
 
 
 class Choice(Record):

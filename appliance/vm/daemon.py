@@ -1,9 +1,9 @@
 """A private, unprivileged libvirt daemon. It starts on demand and leaves when it has been idle."""
 
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL, run
 from urllib.parse import quote
 
 import libvirt
@@ -17,7 +17,8 @@ from appliance.host.state import State
 QEMU = "qemu-system-x86_64"
 
 _IDLE_SEC = 120
-_START_SEC = 30
+_START_SEC = 5
+_ATTEMPTS = 3
 _EMULATOR = Path(__file__).with_name("emulator.sh")
 _QEMU_CONF = b"""\
 seccomp_sandbox = 1
@@ -87,18 +88,25 @@ class Daemon:
     def _start(self) -> libvirt.virConnect:
         write_atomically(self._account.directory(self._home / "libvirt") / "qemu.conf", _QEMU_CONF)
         places = dict.fromkeys(("HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"), str(self._home))
-        deadline = time.monotonic() + _START_SEC
-        while time.monotonic() < deadline:  # an idle daemon may be just on its way out
-            started = run(
-                [programs.find("libvirtd"), "--daemon", f"--timeout={_IDLE_SEC}"],
-                env={**programs.ENVIRONMENT, **places, "XDG_CACHE_HOME": str(self._cache)},
-                cwd="/",
-                stdin=DEVNULL,
-                stdout=DEVNULL,
-                stderr=DEVNULL,
-                **self._account.spawn_options,
-            )
-            if connection := self._connect():
-                return connection
-            time.sleep(0.2)
-        raise HostError(f"libvirtd did not start (status {started.returncode}); run `ale doctor`")
+        # tini reaps ended QEMUs at once. libvirt stalls until they are, and the host's init may
+        # take seconds or, in a container, for ever.
+        command = [programs.find("setsid"), "--fork", programs.find("tini"), "-s", "--"]
+        command += [programs.find("libvirtd"), f"--timeout={_IDLE_SEC}"]
+        log = self._folder / "libvirtd.log"
+        for _ in range(_ATTEMPTS):  # an idle daemon may be just on its way out
+            with log.open("wb") as output:
+                subprocess.run(
+                    command,
+                    env={**programs.ENVIRONMENT, **places, "XDG_CACHE_HOME": str(self._cache)},
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    **self._account.spawn_options,
+                )
+            deadline = time.monotonic() + _START_SEC
+            while time.monotonic() < deadline:
+                if connection := self._connect():
+                    return connection
+                time.sleep(0.01)
+        raise HostError(f"libvirtd did not start:\n{log.read_text(errors='replace').strip()}")

@@ -17,6 +17,8 @@ SCRATCH_DEVICE = "vdb"
 _QEMU_NAMESPACE = "http://libvirt.org/schemas/domain/qemu/1.0"
 _RAM_FILE = "/proc/self/fd/8"  # emulator.sh opens it outside the sandbox
 _KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=0 no_timer_check"
+# QEMU translates a program again at each new address, so a randomised one starts 4 times slower.
+_WHEN_EMULATED = " norandmaps"
 # Emulated, these make every memory copy and page-table walk slower, not faster.
 SLOW_WHEN_EMULATED = ("erms", "fsrm", "la57")
 
@@ -55,12 +57,14 @@ def domain_xml(
     _add(system, "type", "hvm", arch="x86_64", machine="microvm")
     _add(system, "kernel", str(hardware.kernel))
     _add(system, "initrd", str(hardware.initramfs))
-    _add(system, "cmdline", _KERNEL_ARGUMENTS)
+    _add(system, "cmdline", _KERNEL_ARGUMENTS + (_WHEN_EMULATED if emulated else ""))
     _add(_add(domain, "features"), "acpi")
     cpu = _add(domain, "cpu", mode="maximum" if emulated else "host-passthrough")
     for feature in SLOW_WHEN_EMULATED if emulated else ():
         _add(cpu, "feature", policy="disable", name=feature)
     _add_devices(_add(domain, "devices"), hardware, emulator, sockets / name)
+    # With this, libvirt asks QEMU about each of 400 processor features at every start: 0.35 s.
+    _add(_add(domain, "qemu:capabilities"), "qemu:del", capability="cpu-unavailable-features")
     extra = _add(domain, "qemu:commandline")
     for argument in _qemu_arguments(hardware):
         _add(extra, "qemu:arg", value=argument)

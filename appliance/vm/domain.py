@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +21,6 @@ from appliance.vm import definition, sandbox
 from appliance.vm.daemon import Daemon
 from appliance.vm.definition import Hardware
 
-_STALL_SEC = 60
 _UNLIMITED_BANDWIDTH = 1 << 40
 
 
@@ -33,11 +33,14 @@ def _blaming_the_host(doing: str) -> Iterator[None]:
 
 
 class Domain:
-    def __init__(self, daemon: Daemon, folder: Path, hardware: Hardware, ram: Path | None) -> None:
+    def __init__(
+        self, daemon: Daemon, folder: Path, hardware: Hardware, ram: Path | None, patience: float
+    ) -> None:
         self.name = secrets.token_hex(5)
         self.overlay = folder / "after-snapshot.qcow2"
         self._daemon = daemon
         self._hardware = hardware
+        self._patience = patience
         self._rules = folder / "sandbox"
         self._process: int | None = None
         env = {"ALE_SANDBOX": str(self._rules), "ALE_RAM": str(ram or os.devnull)}
@@ -65,31 +68,31 @@ class Domain:
 
     def kill(self) -> None:
         """libvirt's own way waits a second or more; it tidies up after a kill just as well."""
-        if self._process is not None:
+        process, self._process = self._process, None
+        if process is not None:
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._process, signal.SIGKILL)
-            os.close(self._process)
-            self._process = None
+                signal.pidfd_send_signal(process, signal.SIGKILL)
+            os.close(process)
 
     def resume(self) -> None:
-        with _blaming_the_host("resume a machine"):
+        with _blaming_the_host("resume a machine"), self._watchdog():
             self._domain.resume()
 
     def pause(self) -> None:
-        with _blaming_the_host("pause a machine"):
+        with _blaming_the_host("pause a machine"), self._watchdog():
             self._domain.suspend()
 
-    def require_disk_space(self) -> None:
-        """QEMU pauses a machine whose disk it cannot write. That silence is not the guest's."""
-        with _blaming_the_host("ask libvirt about a machine"):
-            state = self._domain.state()
-        if state == [libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR]:
+    def require_running(self) -> None:
+        """Raise if a guest's silence is the host's doing. QEMU outlives a guest that crashes."""
+        with _blaming_the_host("reach a machine's QEMU"):
+            status = self._monitor("query-status", {})["status"]
+        if status == "io-error":
             raise HostError(f"the host's disk is full at {self.overlay.parent}; run `ale gc`")
 
     def freeze_disk(self) -> None:
         flags = libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY
         flags |= libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA
-        with _blaming_the_host("snapshot a machine"):
+        with _blaming_the_host("snapshot a machine"), self._watchdog():
             self._domain.snapshotCreateXML(definition.snapshot_xml(self.overlay), flags)
 
     def save_state(self, path: Path) -> None:
@@ -118,17 +121,32 @@ class Domain:
             with theirs:
                 self._monitor("getfd", {"fdname": "state"}, theirs.fileno())
             self._monitor(command, {"uri": "fd:state"})
-            ours.settimeout(_STALL_SEC)
+            ours.settimeout(self._patience)
             yield ours
-        deadline = time.monotonic() + _STALL_SEC
+        deadline = time.monotonic() + self._patience
         while (progress := self._monitor("query-migrate", {})).get("status") != "completed":
             if progress.get("status") == "failed" or time.monotonic() > deadline:
                 raise OSError(progress.get("error-desc", "QEMU did not finish with the state"))
             time.sleep(0.002)
 
+    @contextmanager
+    def _watchdog(self) -> Iterator[None]:
+        """libvirt would wait for a hung QEMU for ever. Killing it ends the call."""
+        timer = threading.Timer(self._patience, self.kill)
+        timer.start()
+        try:
+            yield
+        except libvirt.libvirtError:
+            if self._process is None:
+                raise OSError(f"QEMU did not answer for {self._patience:g} s") from None
+            raise
+        finally:
+            timer.cancel()
+
     def _monitor(self, command: str, arguments: dict[str, object], *files: int) -> Any:
         request = json.dumps({"execute": command, "arguments": arguments})
-        text, _ = libvirt_qemu.qemuMonitorCommandWithFiles(self._domain, request, list(files))
+        with self._watchdog():
+            text, _ = libvirt_qemu.qemuMonitorCommandWithFiles(self._domain, request, list(files))
         reply = json.loads(text)
         if "error" in reply:
             raise OSError(f"QEMU refused {command}: {reply['error']['desc']}")

@@ -23,7 +23,6 @@ from appliance.vm.machine import Machine
 from appliance.vm.payload import Payload
 
 _EXIT_SEC = 10
-_PATIENCES_TO_BOOT = 3
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Launcher:
         async with AsyncExitStack() as stack:
             folder = stack.enter_context(self._state.workspace.directory())
             hardware = await in_thread(self._assemble, origin, disks, folder)
-            domain = Domain(self.daemon, folder, hardware, origin.ram)
+            domain = Domain(self.daemon, folder, hardware, origin.ram, patience)
             domain.overlay.touch(0o600)
             self._state.account.give(domain.overlay)
             stack.callback(domain.kill)
@@ -116,7 +115,7 @@ async def _record(connection: Connection, console: bytearray) -> None:
 
 
 async def _await_boot(channel: Channel, console: bytearray) -> None:
-    await channel.ping(channel.patience * _PATIENCES_TO_BOOT)
+    await channel.ping(channel.patience)
     if channel.fault:
         last = console[-limits.EXCERPT_BYTES :].decode(errors="replace").strip()
         raise GuestError(f"{channel.fault} while booting; its console says:\n{last or 'nothing'}")

@@ -148,7 +148,7 @@ class Machine:
         except TimeoutError:
             pass
         except GuestError:
-            await in_thread(self.domain.require_disk_space)
+            await in_thread(self.domain.require_running)
             raise
         return job.ending
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from appliance import digests, limits
 from appliance.documents import Record, read_record, write_json
-from appliance.errors import AleError, GuestError
+from appliance.errors import AleError, GuestError, HostError
 from appliance.host.state import State
 from appliance.host.threads import in_thread
 from appliance.imaging.image import DISK, Image
@@ -84,7 +84,10 @@ class Templates:
             await self._self_test(cold, patience, draft)
         except AleError as error:
             # Unless a cold boot passes, forking is not what is wrong, and nothing is remembered.
-            await self._probe(cold, patience, machines=1)
+            try:
+                await self._probe(cold, patience, machines=1)
+            except GuestError as cause:
+                raise HostError(f"machines do not work on this host: {cause}") from None
             failure = str(error)
             for file in draft.iterdir():
                 file.unlink()

@@ -1,0 +1,163 @@
+import asyncio
+import json
+import os
+import shutil
+import signal
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from appliance import shipped
+from appliance.host.state import State
+from tests.rig import Rig, scratch_state
+
+
+@pytest.fixture(scope="session")
+def warm_state():
+    """The tests' own state directory, with the base images and the usual template in it."""
+    state = State(scratch_state())
+
+    async def warm():
+        async with Rig.open(state) as rig, rig.machine():
+            pass
+
+    asyncio.run(warm())
+    settings = state.root / "settings.toml"
+    if not settings.exists():
+        settings.write_text("snapshot_quota_mb = 2048\n")
+    return state
+
+
+@pytest.fixture
+def state_dir(warm_state):
+    return warm_state.root
+
+
+@pytest.fixture
+def private_state(warm_state):
+    """A state directory to damage or empty. Its files are links: replace them, never edit them."""
+    state = State(Path(tempfile.mkdtemp(prefix="ale-test-", dir=warm_state.root.parent)))
+    for name in ("images", "templates"):
+        store = warm_state.store(name)
+        store.read_all(lambda entry, name=name: _link(entry, state.directory(name), state))
+    yield state
+    with suppress(FileNotFoundError, ProcessLookupError):
+        os.kill(int((state.runtime / "v/libvirt/libvirtd.pid").read_text()), signal.SIGKILL)
+    for folder in (state.runtime, state.root):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _link(entry, store, state):
+    state.account.share(shutil.copytree(entry, store / entry.name, copy_function=os.link))
+
+
+class Recorded:
+    """An episode's folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def read(self, name):
+        return (self.folder / name).read_text()
+
+    @property
+    def result(self):
+        return json.loads(self.read("result.json"))
+
+    @property
+    def lock(self):
+        return json.loads(self.read("lock.json"))
+
+    @property
+    def outcome(self):
+        return self.result["status"], (self.result["rewards"] or {}).get("reward")
+
+    @property
+    def cause(self):
+        return self.result["failure"]["message"]
+
+    @property
+    def flags(self):
+        return [flag["code"] for flag in self.result["flags"]]
+
+    @property
+    def events(self):
+        return [json.loads(line) for line in self.read("trace.execution.jsonl").splitlines()]
+
+    def assert_signed_and_gone(self, ale):
+        ale("lock", "verify", self.folder)
+        self.assert_machines_gone()
+
+    def assert_machines_gone(self):
+        pids = [event["pid"] for event in self.events if event["kind"] == "machine_started"]
+        wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids), seconds=10)
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+@pytest.fixture
+def graded(ale):
+    """Call `ale run` or `ale regrade`. Every episode must be signed and leave no machine."""
+
+    def call(*arguments, **options):
+        (episode,) = ale.json(*arguments, **options)["episodes"]
+        recorded = Recorded(ale.cwd / episode["path"])
+        recorded.assert_signed_and_gone(ale)
+        return recorded
+
+    return call
+
+
+@pytest.fixture
+def script(tmp_path):
+    """The value of --agent for a shell script."""
+
+    def write(text):
+        (tmp_path / "agent.sh").write_text(text)
+        return f"script:{tmp_path / 'agent.sh'}"
+
+    return write
+
+
+@pytest.fixture
+def policy(tmp_path):
+    """The default policy with some values changed."""
+
+    def write(**values):
+        lines = (shipped.POLICIES / "default.toml").read_text().splitlines()
+        keys = [line.partition(" = ")[0] for line in lines]
+        changed = [
+            f"{k} = {values[k]}" if k in values else v for k, v in zip(keys, lines, strict=True)
+        ]
+        (tmp_path / "changed.toml").write_text("\n".join(changed))
+        return tmp_path / "changed.toml"
+
+    return write
+
+
+@pytest.fixture
+def underway(ale):
+    """Start `ale run`, and return it and its episode once a log of that says `started`."""
+    processes = []
+
+    def start(*arguments, log="agent.stdout"):
+        processes.append(ale.start("run", *arguments, "--run-id", "live"))
+        logs = f"runs/live/*/logs/{log}"
+        found = wait_until(
+            lambda: [f for f in ale.cwd.glob(logs) if "\nstarted" in f"\n{f.read_text()}"]
+        )
+        return processes[-1], Recorded(found[0].parents[1])
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
