@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from appliance import limits
 from appliance.documents import Record, read_record, write_json
 from appliance.errors import AleError
 from appliance.host import programs
+from appliance.host.processor import processor
 from appliance.host.state import State
 from appliance.imaging.image import Image
 from appliance.vm import disks
@@ -25,18 +25,9 @@ class Choice(Record):
     why_not_kvm: str | None = None
 
 
-def processor() -> dict[str, str]:
-    """The model and features of the host's processor."""
-    with Path("/proc/cpuinfo").open() as file:
-        rows = [
-            line.partition(":") for line in file.read(8 * limits.KIB).split("\n\n")[0].split("\n")
-        ]
-    return {key.strip(): v.strip() for key, _, v in rows if key.strip() in ("model name", "flags")}
-
-
 async def obstacle(state: State) -> str | None:
     """What rules KVM out without a trial."""
-    if not {"vmx", "svm"} & set(processor().get("flags", "").split()):
+    if not {"vmx", "svm"} & set(processor().flags):
         return "the processor shows no virtualization extensions; enable VT-x or AMD-V"
     try:
         await programs.run(state.account, "test", "-r", "/dev/kvm", "-a", "-w", "/dev/kvm")

@@ -90,7 +90,13 @@ class Daemon:
         places = dict.fromkeys(("HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"), str(self._home))
         # tini reaps ended QEMUs at once. libvirt stalls until they are, and the host's init may
         # take seconds or, in a container, for ever.
-        command = [programs.find("setsid"), "--fork", programs.find("tini"), "-s", "--"]
+        command: list[str | Path] = [
+            programs.find("setsid"),
+            "--fork",
+            programs.find("tini"),
+            "-s",
+            "--",
+        ]
         command += [programs.find("libvirtd"), f"--timeout={_IDLE_SEC}"]
         log = self._folder / "libvirtd.log"
         for _ in range(_ATTEMPTS):  # an idle daemon may be just on its way out

@@ -1,5 +1,6 @@
 """A machine's libvirt definition, as a pure function of its hardware."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,9 +17,6 @@ SCRATCH_DEVICE = "vdb"
 
 _QEMU_NAMESPACE = "http://libvirt.org/schemas/domain/qemu/1.0"
 _RAM_FILE = "/proc/self/fd/8"  # emulator.sh opens it outside the sandbox
-_KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=0 no_timer_check"
-# QEMU translates a program again at each new address, so a randomised one starts 4 times slower.
-_WHEN_EMULATED = " norandmaps"
 # Emulated, these make every memory copy and page-table walk slower, not faster.
 SLOW_WHEN_EMULATED = ("erms", "fsrm", "la57")
 
@@ -36,6 +34,7 @@ class Hardware:
     shape: Shape
     memory: Memory
     resumes: bool
+    counter_khz: int
     kernel: Path
     initramfs: Path
     image: Path
@@ -57,7 +56,7 @@ def domain_xml(
     _add(system, "type", "hvm", arch="x86_64", machine="microvm")
     _add(system, "kernel", str(hardware.kernel))
     _add(system, "initrd", str(hardware.initramfs))
-    _add(system, "cmdline", _KERNEL_ARGUMENTS + (_WHEN_EMULATED if emulated else ""))
+    _add(system, "cmdline", " ".join(_kernel_arguments(hardware)))
     _add(_add(domain, "features"), "acpi")
     cpu = _add(domain, "cpu", mode="maximum" if emulated else "host-passthrough")
     for feature in SLOW_WHEN_EMULATED if emulated else ():
@@ -109,6 +108,15 @@ def _add_disk(devices: Element, device: str, role: str, file: Path) -> None:
     _add(disk, "address", type="virtio-mmio")
     if not writable:
         _add(disk, "readonly")
+
+
+def _kernel_arguments(hardware: Hardware) -> Iterator[str]:
+    yield from ("console=ttyS0", "quiet", "panic=0", "no_timer_check")
+    if hardware.shape.accelerator == "tcg":
+        # An emulated guest reads the host's counter. On a busy host it fails to time it, and hangs.
+        yield from (f"tsc_early_khz={hardware.counter_khz}", "tsc=reliable")
+        # QEMU translates a program anew at each address, so a randomised one starts 4x slower.
+        yield "norandmaps"
 
 
 def _qemu_arguments(hardware: Hardware) -> list[str]:

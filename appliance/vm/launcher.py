@@ -9,6 +9,7 @@ from pathlib import Path
 
 from appliance import limits, shipped
 from appliance.errors import GuestError, HostError
+from appliance.host.processor import processor
 from appliance.host.state import State
 from appliance.host.threads import in_thread, to_completion
 from appliance.imaging.image import INITRAMFS, KERNEL, Image
@@ -83,6 +84,7 @@ class Launcher:
             shape=origin.shape,
             memory=origin.memory,
             resumes=origin.state is not None,
+            counter_khz=processor().counter_khz,
             kernel=origin.boot.folder / KERNEL,
             initramfs=origin.boot.folder / INITRAMFS,
             image=disks.image,

@@ -11,11 +11,11 @@ from typing import Literal
 from appliance import digests, limits
 from appliance.documents import Record, read_record, write_json
 from appliance.errors import AleError, GuestError, HostError
+from appliance.host.processor import processor
 from appliance.host.state import State
 from appliance.host.threads import in_thread
 from appliance.imaging.image import DISK, Image
 from appliance.vm import definition, disks
-from appliance.vm.accelerator import processor
 from appliance.vm.daemon import qemu_identity
 from appliance.vm.definition import Shape
 from appliance.vm.disks import Disks
@@ -27,6 +27,7 @@ RECORD = "template.json"
 RAM = "ram"
 DEVICES = "devices"
 
+_RETRY_SEC = 3600
 _CLOCK_TOLERANCE_SEC = 2
 _SELF_TEST_DISK_MB = 256
 _SELF_TEST = "mkdir /dev/shm/mine /mine && sync && od -An -N16 -tx8 /dev/urandom && date +%s.%N"
@@ -35,6 +36,7 @@ _SELF_TEST = "mkdir /dev/shm/mine /mine && sync && od -An -N16 -tx8 /dev/urandom
 class TemplateRecord(Record):
     format: Literal[1] = 1
     shape: Shape
+    made_at: float
     self_test_failure: str | None
 
 
@@ -56,7 +58,7 @@ class Templates:
 
     @asynccontextmanager
     async def obtain(self, shape: Shape, patience: float) -> AsyncIterator[Template]:
-        key = self._key(shape)
+        self._forget_old_failure(key := self._key(shape))
         async with AsyncExitStack() as stack:
             make = partial(self._make, shape, patience)
             folder = await stack.enter_async_context(self._store.obtain(key, make))
@@ -65,11 +67,19 @@ class Templates:
                 origin = await stack.enter_async_context(self._forking(origin, folder))
             yield Template(key, origin, failure)
 
+    def _forget_old_failure(self, key: str) -> None:
+        """Whatever broke a self-test may have passed, so it is tried again now and then."""
+        with self._store.lease(key) as folder:
+            record = folder and read_record(folder / RECORD, TemplateRecord)
+        if record and record.self_test_failure and time.time() - record.made_at > _RETRY_SEC:
+            self._store.remove(key)
+
     def _key(self, shape: Shape) -> str:
         """Saved state fits only the QEMU, the processor and the code that saved it."""
-        host = [qemu_identity(), processor(), shape.model_dump(), self._boot.record.digest]
+        host = [qemu_identity(), processor().model, processor().flags]
+        guest = [shape.model_dump(), self._boot.record.digest]
         code = [guest_agent().digest(), digests.of_file(Path(definition.__file__))]
-        return digests.hex_of(digests.of_value([host, code]))
+        return digests.hex_of(digests.of_value([host, guest, code]))
 
     @asynccontextmanager
     async def _forking(self, cold: Origin, folder: Path) -> AsyncIterator[Origin]:
@@ -91,7 +101,10 @@ class Templates:
             failure = str(error)
             for file in draft.iterdir():
                 file.unlink()
-        write_json(draft / RECORD, TemplateRecord(shape=shape, self_test_failure=failure))
+        write_json(
+            draft / RECORD,
+            TemplateRecord(shape=shape, made_at=time.time(), self_test_failure=failure),
+        )
 
     async def _capture(self, cold: Origin, patience: float, draft: Path) -> None:
         with (draft / RAM).open("wb") as file:
@@ -122,8 +135,8 @@ class Templates:
 
 async def _draw(machine: Machine, patience: float) -> bytes:
     output = bytearray()
-    await machine.wake()
     earliest = time.time() - _CLOCK_TOLERANCE_SEC
+    await machine.wake()
     command = Command(["sh", "-c", _SELF_TEST], patience)
     if (await machine.run(command, lambda _, data: output.extend(data))).code:
         raise GuestError(f"a new machine failed its self-test: {output.decode(errors='replace')}")

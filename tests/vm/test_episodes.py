@@ -47,14 +47,14 @@ def test_a_record_holds_what_produced_the_score(graded, make_task):
 @pytest.mark.parametrize(
     ("mode", "seen"),
     [
-        ("shared", "artifact file setup process"),
+        ("shared", "artifact file setup sleep"),
         ("snapshot", "artifact file setup"),
         ("separate", "artifact"),
     ],
 )
 def test_each_mode_shows_the_grader_its_part_of_the_machine(graded, make_task, script, mode, seen):
     grader = """\
-        echo $(cat /home/user/answer.txt /tmp/file /run/setup; pgrep -u user sleep >/dev/null && echo process)
+        echo $(cat /home/user/answer.txt /tmp/file /run/setup; ps -o comm= -u user)
         echo '{"reward": 1}' >/logs/verifier/reward.json
     """
     files = {"tests/test.sh": grader, "environment/setup/setup.sh": "echo setup >/run/setup"}

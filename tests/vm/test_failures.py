@@ -83,7 +83,7 @@ def test_an_agent_that_breaks_the_grader_scores_zero(graded, make_task, script, 
 
 def test_an_agent_that_fills_its_disk_scores_zero(graded, make_task, script):
     task = make_task(mode="shared", environment="storage_mb = 256")
-    filler = "fallocate -l 1G big; head -c 1G /dev/zero >>rest; for i in {1..999}; do echo x >f$i; done 2>&-"
+    filler = "fallocate -l 1G big; cat /dev/zero >rest; for i in {1..999}; do echo x >$i; done 2>&-"
     episode = graded("run", task, "--agent", script(filler), status=2)
     assert episode.outcome == ("agent_error", 0)
 
@@ -127,7 +127,7 @@ def test_a_guest_that_never_answers_is_the_hosts_fault(
     assert episode.outcome == ("env_error", None)
     assert "did not answer for 5 s while booting" in episode.cause
     assert list((private_state.root / "work").iterdir()) == []
-    assert not list(private_state.runtime.glob("v/libvirt/qemu/run/*.pid"))
+    assert str(private_state.root) not in command_lines()
 
 
 def test_a_guest_that_freezes_is_graded_from_its_snapshot(
@@ -189,7 +189,7 @@ def test_a_signal_ends_a_build_and_its_processes(ale, underway, make_task, tmp_p
 
 
 def command_lines():
-    return subprocess.check_output(["ps", "-eo", "args"], text=True)
+    return subprocess.check_output(["ps", "-ewwo", "args"], text=True)
 
 
 def test_machines_end_even_if_the_controller_is_killed(underway, make_task, script):

@@ -12,7 +12,9 @@ DOCKERFILE = """\
     WORKDIR /work
     USER robot
 """
-SHOW = 'echo "$(id -un) $PWD|$FLAVOUR|${PATH%%:*}|$ALE_AGENT_USER $ALE_HOME $ALE_WORKDIR|$SSL_CERT_FILE"\n'
+SHOW = """\
+echo "$(id -un) $PWD|$FLAVOUR|${PATH%%:*}|$ALE_AGENT_USER $ALE_HOME $ALE_WORKDIR|$SSL_CERT_FILE"
+"""
 PASS = "echo '{\"reward\": 1}' >/logs/verifier/reward.json\n"
 
 
