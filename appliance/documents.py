@@ -85,7 +85,11 @@ class Toml:
 
     @cached_property
     def _lines(self) -> dict[tuple[str, ...], int]:
-        return dict(reversed(list(_keys_by_line(self._text))))
+        lines: dict[tuple[str, ...], int] = {}
+        for key, line in _keys_by_line(self._text):
+            for length in range(1, len(key) + 1):
+                lines.setdefault(key[:length], line)
+        return lines
 
 
 def _keys_by_line(text: str) -> Iterator[tuple[tuple[str, ...], int]]:

@@ -72,10 +72,10 @@ async def test_a_deadline_kills_the_whole_tree_and_nothing_else(warm_state):
 
 async def test_a_command_ends_at_its_exit_and_its_daemon_may_keep_writing(warm_state):
     async with Rig.open(warm_state) as rig, rig.machine() as machine:
-        daemon = "(until [ -e /tmp/go ]; do sleep 1; done; seq 99999 && >/tmp/wrote) & echo bye"
+        daemon = "(until [ -e /tmp/go ]; do sleep 1; done; seq 99999 && >/tmp/end) & echo bye"
         assert await shell(machine, daemon) == (Exit(0, timed_out=False), "bye")
         assert await machine.settle()
-        wait = "touch /tmp/go; until [ -e /tmp/wrote ]; do sleep 0.1; done"
+        wait = "touch /tmp/go; until [ -e /tmp/end ]; do sleep 0.1; done"
         assert (await shell(machine, wait))[0] == Exit(0, timed_out=False)
 
 

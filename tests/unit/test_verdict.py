@@ -1,0 +1,43 @@
+"""What counts as a verdict."""
+
+import pytest
+
+from appliance.episode.verdict import read_verdict
+from appliance.errors import GraderError
+
+
+def verdict(folder, reward, verification=None):
+    (folder / "reward.json").write_text(reward)
+    if verification:
+        (folder / "verification.json").write_text(verification)
+    return read_verdict(folder)
+
+
+@pytest.mark.parametrize(
+    ("written", "reward"), [("0.994", 0.99), ("0.995", 1), ("0.004", 0), ("0.125", 0.13), ("1", 1)]
+)
+def test_a_reward_is_rounded_half_up(tmp_path, written, reward):
+    assert verdict(tmp_path, f'\ufeff{{"reward": {written}}}\r\n').reward == reward
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "1", "{}", '{"reward": 0, "reward": 1}', '{"reward": 1, "note": "x"}', "[" * 99999),
+        *(
+            f'{{"reward": {x}}}'
+            for x in ("true", "NaN", "1e999", "1.001", "-0.001", '"1"', "9" * 9999)
+        ),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_anything_doubtful_is_no_score(tmp_path, text):
+    with pytest.raises(GraderError):
+        verdict(tmp_path, text)
+
+
+def test_both_files_must_agree(tmp_path):
+    details = '{"reward": 0.5, "metrics": {"ratio": 1, "label": "x", "ok": true}}'
+    assert verdict(tmp_path, '{"reward": 0.5}', details).metrics == {"ratio": 1.0}
+    with pytest.raises(GraderError, match="disagree"):
+        verdict(tmp_path, '{"reward": 0.6}', details)
