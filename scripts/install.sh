@@ -3,8 +3,8 @@
 set -eu
 
 PACKAGES="bubblewrap buildah ca-certificates debian-archive-keyring e2fsprogs erofs-utils gcc
-    libvirt-daemon libvirt-daemon-driver-qemu libvirt-dev mmdebstrap pkg-config python3-dev
-    python3-venv qemu-system-x86 qemu-utils runc tini uidmap"
+    libvirt-daemon libvirt-daemon-driver-qemu libvirt-dev mmdebstrap netavark pkg-config
+    python3-dev python3-venv qemu-system-x86 qemu-utils runc tini uidmap"
 PATH=$PATH:/usr/sbin:/sbin
 
 as_root() {

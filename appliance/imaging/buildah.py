@@ -80,14 +80,19 @@ class Buildah:
         shell = ("sh", "-c", read_text(_MOUNT) + script, "sh", _tag(key))
         await self._run("buildah", "unshare", *shell, cwd=out, log=log)
 
-    async def tags(self) -> list[str]:
+    async def check(self) -> None:
+        """Raise unless buildah can make a container."""
+        script = 'container=$(buildah from scratch) && buildah rm "$container"'
+        await self._run("buildah", "unshare", "sh", "-c", script)
+
+    async def _tags(self) -> list[str]:
         listing = bytearray()
         await self._run("buildah", "images", "--format", "{{.Name}}:{{.Tag}}", log=listing.extend)
         return [tag for tag in listing.decode().split() if tag.startswith(_tag(""))]
 
     async def keep_only(self, keys: set[str]) -> None:
         await self._run("buildah", "rm", "--all")
-        if stale := set(await self.tags()) - set(map(_tag, keys)):
+        if stale := set(await self._tags()) - set(map(_tag, keys)):
             await self._run("buildah", "rmi", *stale)
         await self._run("buildah", "rmi", "--prune")
 

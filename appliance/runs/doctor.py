@@ -97,7 +97,7 @@ async def qemu_can_be_sandboxed(state: State) -> str:
 
 
 async def images_can_be_built(state: State) -> str:
-    await Buildah(state).tags()
+    await Buildah(state).check()
     return "rootless buildah works"
 
 

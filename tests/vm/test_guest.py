@@ -89,7 +89,7 @@ async def test_the_tasks_root_cannot_reach_the_guest_agent_or_a_device(warm_stat
         "echo x >/proc/sys/kernel/core_pattern",
         "unshare --user true",
         "date --set 2001-01-01",
-        """python3 -c 'import os; os.chroot("/tmp"); os.chdir("../../.."); os.stat("guest_agent")'""",
+        """python3 -c 'import os; os.chroot("/tmp"); os.stat("../../../guest_agent")'""",
     ]
     async with Rig.open(warm_state) as rig, rig.machine() as machine:
         assert [script for script in denied if not (await shell(machine, script))[0].code] == []
