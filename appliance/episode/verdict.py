@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from appliance import limits
-from appliance.documents import read_text
+from appliance.documents import read_text, to_json
 from appliance.errors import GraderError, InvalidFileError
 
 REWARD = "reward.json"
@@ -64,7 +64,8 @@ def _read_object(path: Path) -> dict[str, Any]:
         raise GraderError(f"the grader's {path.name} is not valid JSON: {error}") from None
     if not isinstance(document, dict):
         raise GraderError(f"the grader's {path.name} must hold a JSON object")
-    return document
+    storable: dict[str, Any] = json.loads(to_json(document))  # JSON can escape what UTF-8 lacks
+    return storable
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import asyncio
 import fcntl
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 _RETRY_SEC = 0.02
@@ -51,7 +51,8 @@ def if_free(directory: Path) -> Iterator[bool]:
 async def turn(directory: Path) -> AsyncIterator[None]:
     """The exclusive lock, for long work: waiting for it can be cancelled."""
     while True:
-        directory.mkdir(exist_ok=True)
+        with suppress(FileExistsError):  # `exist_ok` raises if its holder has just removed it
+            directory.mkdir()
         with if_free(directory) as taken:
             if taken:
                 yield

@@ -2,11 +2,13 @@
 
 import errno
 import os
+import stat
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from appliance.errors import HostError
 from appliance.host import locks
 from appliance.host.threads import in_thread
 from appliance.host.workspace import Workspace
@@ -62,6 +64,8 @@ class Store:
 
     def publish(self, draft: Path, key: str) -> None:
         for file in draft.iterdir():
+            if not stat.S_ISREG(file.lstat().st_mode):  # root is about to change its owner
+                raise HostError(f"{file.name} was to be stored, but is not a plain file")
             with self._workspace.account.share(file).open("rb") as content:
                 os.fsync(content.fileno())
         try:

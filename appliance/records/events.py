@@ -5,7 +5,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,7 +43,8 @@ class EventLog:
 
     def announce(self, kind: str, **fields: object) -> None:
         """Tell whoever is watching, and keep no line of it."""
-        self._listener(Event(self._episode_id, kind, self.phase, fields))
+        with suppress(OSError):  # a closed terminal must not cost the episode
+            self._listener(Event(self._episode_id, kind, self.phase, fields))
 
     def record(self, kind: str, **fields: object) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

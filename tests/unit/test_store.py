@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from appliance.errors import HostError
 from appliance.host.account import Account
 from appliance.host.store import Store
 from appliance.host.workspace import Workspace
@@ -56,3 +57,12 @@ def test_a_sweep_takes_only_what_nobody_holds(workspace):
     with workspace.directory() as held:
         workspace.sweep()
         assert list(workspace.root.iterdir()) == [held]
+
+
+def test_a_link_is_not_stored_and_its_target_is_left_alone(store, workspace, tmp_path):
+    (target := tmp_path / "target").touch(0o400)
+    with workspace.directory() as draft:
+        (draft / "disk").symlink_to(target)
+        with pytest.raises(HostError, match="not a plain file"):
+            store.publish(draft, "key")
+    assert target.stat().st_mode & 0o777 == 0o400

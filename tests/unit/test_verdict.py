@@ -41,3 +41,8 @@ def test_both_files_must_agree(tmp_path):
     assert verdict(tmp_path, '{"reward": 0.5}', details).metrics == {"ratio": 1.0}
     with pytest.raises(GraderError, match="disagree"):
         verdict(tmp_path, '{"reward": 0.6}', details)
+
+
+def test_a_name_that_utf8_cannot_hold_is_made_storable(tmp_path):
+    details = r'{"reward": 1, "metrics": {"caf\udce9": 2}}'
+    assert verdict(tmp_path, '{"reward": 1}', details).metrics == {"caf?": 2}
