@@ -39,6 +39,10 @@ class HostError(AleError):
     """The host, libvirt or QEMU is at fault."""
 
 
+class ProviderError(AleError):
+    """The model's provider is at fault, or the harness never got an answer from it."""
+
+
 class TaskError(AleError):
     """The task is at fault."""
 
@@ -53,3 +57,22 @@ class GuestError(AleError):
 
 class GraderError(TaskError):
     """The verify stage gave no usable verdict."""
+
+
+class CallError(Exception):
+    """A call to a model gave no whole reply. `status` is None if there was no answer at all."""
+
+    def __init__(
+        self, status: int | None, message: str, body: bytes = b"", retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body
+        self.retry_after = retry_after
+
+
+def innermost(error: BaseException) -> BaseException:
+    """What was first raised, out of the groups that tasks wrapped it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

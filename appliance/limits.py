@@ -16,6 +16,13 @@ TREE_DEPTH = 64
 PATH_BYTES = 1024
 LISTING_BYTES = 32 * MIB
 CONSOLE_BYTES = MIB
+HTTP_HEAD_BYTES = 64 * KIB
+EVENT_TEXT_CHARS = 8000
+
+MODEL_REQUEST_BYTES = 64 * MIB
+MODEL_REPLY_BYTES = 128 * MIB
+MODEL_CALLS_AT_ONCE = 8
+"""Of one episode. Further calls wait their turn."""
 
 EXCERPT_BYTES = 2 * KIB
 """How much of a failed command's last output goes into a message."""

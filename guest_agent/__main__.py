@@ -2,6 +2,7 @@
 
 import gc
 import os
+import resource
 import socket
 import time
 import warnings  # noqa: F401 (os.execvpe imports it, and a job can import nothing)
@@ -11,6 +12,7 @@ from guest_agent import groups, kernel, wire
 from guest_agent.server import Server
 from guest_agent.taskroot import HOSTNAME, TaskRoot
 
+_OPEN_FILES = (65536, 1 << 20)
 _SETTINGS = {
     "fs/protected_hardlinks": 1,
     "fs/protected_symlinks": 1,
@@ -33,6 +35,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for name, value in _SETTINGS.items():
         Path("/proc/sys", name).write_text(str(value))
+    resource.setrlimit(resource.RLIMIT_NOFILE, _OPEN_FILES)
     socket.sethostname(HOSTNAME)
     kernel.raise_loopback()
     groups.prepare()

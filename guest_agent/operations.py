@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import sys
@@ -12,10 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from guest_agent import accounts, archive, groups, kernel
+from guest_agent import accounts, archive, groups, kernel, wire
 from guest_agent.taskroot import TaskRoot
-
-_OPEN_FILES = (65536, 1 << 20)
 
 
 def wake(root: TaskRoot, entropy: str, now: float) -> None:
@@ -34,15 +31,16 @@ def account(root: TaskRoot, user: str) -> accounts.Account | None:
     return None
 
 
-def run(root: TaskRoot, argv: list[str], user: str, cwd: str, env: dict[str, str]) -> None:
+def run(
+    root: TaskRoot, argv: list[str], user: str, cwd: str, env: dict[str, str], has_input: bool
+) -> None:
     root.enter()
     account = accounts.find(user)
-    resource.setrlimit(resource.RLIMIT_NOFILE, _OPEN_FILES)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     if account.uid:
         kernel.forbid_new_privileges()
-    for pipe in (1, 2):
+    for pipe in (0, 1, 2) if has_input else (1, 2):
         os.fchown(pipe, account.uid, account.gid)  # or it could not open /dev/stdout
     account.become()
     os.chdir(cwd)
@@ -65,6 +63,14 @@ def unpack(root: TaskRoot) -> None:
     remove(root, replace)
     with payload, tarfile.TarFile(fileobj=payload, errorlevel=2) as members:
         members.extractall("/", numeric_owner=True, filter="fully_trusted")
+
+
+def mount_bundle(root: TaskRoot) -> None:
+    """The task's side has no disk devices, so the disk is named by a descriptor."""
+    device = os.open(root.disks["bundle"], os.O_RDONLY)
+    root.enter()
+    flags = kernel.RDONLY | kernel.NOSUID | kernel.NODEV
+    kernel.mount(f"/proc/self/fd/{device}", wire.BUNDLE, "erofs", flags)
 
 
 def remove(root: TaskRoot, paths: list[str]) -> None:
@@ -100,5 +106,5 @@ def _process_name(pid: int) -> str:
 
 BY_NAME: dict[str, Callable[..., object]] = {
     operation.__name__: operation
-    for operation in (wake, account, run, unpack, remove, collect, settle)
+    for operation in (account, run, unpack, mount_bundle, remove, collect, settle)
 }

@@ -1,9 +1,11 @@
 """The channel's frames, as both ends read and write them.
 
-A stream is one job. The host starts it with a JSON request; the guest sends its output and
-ends it with a JSON result. The guest may have at most WINDOW bytes of a stream's output
-unacknowledged (and, when the job exits, what its pipes still hold), so one loud job cannot fill
-the host's memory or stall another.
+A stream is one job, listener or connection. The host starts it with a JSON request; the guest
+sends its output and ends it with a JSON result. The guest may have at most WINDOW bytes of a
+stream's output unacknowledged (and, when a job exits, what its pipes still hold), and the host
+INPUT_WINDOW of its input, so one loud stream cannot fill either's memory or stall another.
+
+The guest starts a stream only with ACCEPT, for a connection to one of the host's listeners.
 """
 
 import struct
@@ -11,10 +13,15 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-VERSION = 1
+VERSION = 2
 PORT = "org.ale.agent"
 MAX_PAYLOAD = 256 << 10
 WINDOW = 1 << 20
+INPUT_WINDOW = 256 << 10
+MAX_STREAMS = 256
+FIRST_ACCEPTED = 1 << 31
+LOOPBACK = "127.0.0.1"
+BUNDLE = "/opt/ale-harness"
 
 _HEADER = struct.Struct(">BII")
 
@@ -28,6 +35,10 @@ class Kind(IntEnum):
     STDERR = 6
     END = 7
     PONG = 8
+    STDIN = 9
+    EOF = 10
+    READY = 11
+    ACCEPT = 12
 
 
 class Frame(NamedTuple):
@@ -46,7 +57,7 @@ class Decoder:
     def __init__(self) -> None:
         self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[Frame]:
+    def feed(self, data: bytes | memoryview) -> Iterator[Frame]:
         self._buffer += data
         while len(self._buffer) >= _HEADER.size:
             number, stream, length = _HEADER.unpack_from(self._buffer)

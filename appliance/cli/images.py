@@ -17,7 +17,7 @@ app = Typer(name="image", help="Build, list and remove images.")
 def build(
     targets: Annotated[
         list[str] | None,
-        Argument(metavar="[RECIPE|TASK]...", help="Every shipped recipe, if none is named."),
+        Argument(metavar="[RECIPE|TASK]...", help="Every machine's recipe, if none is named."),
     ] = None,
     env: options.Env = None,
     as_json: options.Json = False,

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import Any, get_args
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -22,6 +22,7 @@ class _Row:
     current: Phase | None = None
     since: float = 0
     activity: str = ""
+    is_model: bool = False
 
     def phases(self) -> Text:
         return Text("  ").join(map(self._phase, get_args(Phase)))
@@ -59,17 +60,28 @@ class LiveView(Live):
         match event.kind:
             case "phase_started":
                 row.current, row.since, row.activity = event.phase, time.monotonic(), ""
+                row.is_model = False
             case "phase_finished":
                 mark, colour = ("✓", "green") if fields["outcome"] == "succeeded" else ("✗", "red")
                 took = f"{fields['duration_ms'] / 1000:.1f}s"
                 row.done[event.phase] = Text(f"{mark} {event.phase} {took}", colour)
             case "build_output":
                 row.activity = f"building {fields['image']}: {_last_line(fields['data'])}"
-            case "output":
+            case "step" if fields["step"]["source"] == "agent":
+                row.activity, row.is_model = (
+                    _doing(fields["step"]),
+                    bool(fields["step"]["llm_call_count"]),
+                )
+            case "output" if not row.is_model:
                 row.activity = _last_line(fields["data"]) or row.activity
             case "episode_finished":
                 del self._rows[event.episode_id]
                 self.console.print(Text(event.episode_id, "bold"), row.phases(), sep="\n")
+
+
+def _doing(step: dict[str, Any]) -> str:
+    calls = (f"{c['function_name']} {c['arguments']!s:.200}" for c in step.get("tool_calls", ()))
+    return f"step {step['step_id']}: {next(calls, step['message'][:200])}"
 
 
 def _last_line(data: bytes) -> str:

@@ -55,6 +55,10 @@ def megabytes(size_bytes: int) -> str:
     return f"{size_bytes / (1 << 20):,.0f} MB"
 
 
+def dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.{2 if amount >= 1 else 4}f}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from textwrap import indent
 from typing import NoReturn
 
-from appliance.cli.output import ExitStatus, finish, one_line, print_json, say
+from appliance.cli.output import ExitStatus, counted, dollars, finish, one_line, print_json, say
 from appliance.episode.episode import Episode
 from appliance.errors import BuildError
-from appliance.records.result import Result, Status
+from appliance.records.result import Result, Status, Usage
 from appliance.records.runlock import RunLock
 from appliance.runs import validation
 from appliance.runs.validation import Attempt, Validation
@@ -40,6 +40,8 @@ def _print_episode(episode: Episode, result: Result) -> None:
     _detail("reward", "none" if result.reward is None else f"{result.reward:g}")
     if metrics := list(result.metrics.items())[:_MOST_METRICS]:
         _detail("metrics", ", ".join(f"{one_line(name):.60} {value:g}" for name, value in metrics))
+    if result.usage:
+        _detail("model", f"{episode.lock.agent.model}: {_usage(result.usage)}")
     verdict = episode.outcome.verdict
     if result.failure:
         _detail("cause", result.failure.message)
@@ -53,10 +55,21 @@ def _print_episode(episode: Episode, result: Result) -> None:
     _detail("record", str(episode.folder))
 
 
+def _usage(usage: Usage) -> str:
+    tokens = "unknown tokens"
+    if usage.input_tokens is not None:
+        sent = f"{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
+        tokens = f"{sent}, {usage.output_tokens:,} out"
+    return f"{counted(usage.model_calls, 'call')}, {tokens}, cost {dollars(usage.cost_usd)}"
+
+
 def _caveats(lock: RunLock) -> list[str]:
     caveats = {f"cold-booted: {m.cold_boot_reason}" for m in lock.machines if m.cold_boot_reason}
     if lock.host and lock.host.accelerator == "tcg":
-        caveats.add(f"emulated, so the task's own deadlines were x{lock.host.time_factor:g}")
+        but = ", but the agent's was not" if lock.agent.model else ""
+        caveats.add(f"emulated, so the task's own deadlines were x{lock.host.time_factor:g}{but}")
+    if lock.gateway and lock.gateway.waited_sec:
+        caveats.add(f"the agent's clock stopped for {lock.gateway.waited_sec:g} s of outages")
     if lock.regrade:
         caveats.add(f"a regrade of {lock.regrade.episode_id}")
     return sorted(caveats)

@@ -2,10 +2,9 @@
 
 import posixpath
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path, PurePosixPath
 from shutil import rmtree
-from typing import BinaryIO, Literal
+from typing import Literal
 
 from appliance import limits
 from appliance.documents import Record, write_json
@@ -40,12 +39,7 @@ class Artifacts:
             if entry.kind == "directory":
                 payload.add_directory(source, entry.mode)
             else:
-                content = partial(_open, self.folder / entry.stored_path)
-                payload.add_file(source, content, entry.size_bytes, entry.mode)
-
-
-def _open(path: Path) -> BinaryIO:
-    return path.open("rb")
+                payload.add_copy(source, self.folder / entry.stored_path, entry.mode)
 
 
 async def collect(episode: Episode, machine: Machine, workdir: str, folder: Path) -> Artifacts:

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from appliance.host.state import State
 from appliance.imaging.library import BuildLog, Library
@@ -10,6 +10,10 @@ from appliance.policy.model import Policy
 from appliance.records.keys import Keyring
 from appliance.vm.hypervisor import Hypervisor
 from appliance.vm.snapshots import Snapshots
+
+if TYPE_CHECKING:
+    from appliance.network.gateway.provider import Provider
+    from appliance.network.gateway.upstream import Upstream
 
 
 class Engine:
@@ -21,6 +25,7 @@ class Engine:
         self.keyring = Keyring(state.keys)
         self.signing_key = self.keyring.signing_key()
         self._hypervisor: Hypervisor | None = None
+        self._upstreams: dict[Provider, Upstream] = {}
         self._opening = asyncio.Lock()
         self._open = AsyncExitStack()
 
@@ -38,3 +43,10 @@ class Engine:
                 opening = Hypervisor.open(self.state, self.policy.rules.time.guest_silence_sec, log)
                 self._hypervisor = await self._open.enter_async_context(opening)
             return self._hypervisor
+
+    async def upstream(self, provider: "Provider") -> "Upstream":
+        from appliance.network.gateway.upstream import Upstream  # its HTTP client is slow to load
+
+        if provider not in self._upstreams:
+            self._upstreams[provider] = await self._open.enter_async_context(Upstream(provider))
+        return self._upstreams[provider]

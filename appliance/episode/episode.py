@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from appliance import limits
 from appliance.documents import write_json
 from appliance.episode import provenance
 from appliance.episode.engine import Engine
@@ -17,7 +18,7 @@ from appliance.errors import AleError, InvalidFileError, RefusedError, TaskError
 from appliance.host.threads import in_thread, to_completion
 from appliance.records import envelope, result, runlock
 from appliance.records.events import EventLog, Listener
-from appliance.records.result import Failure, Flag, MachineOutcome, Result, Status
+from appliance.records.result import Failure, Flag, MachineOutcome, Result, Status, Usage
 from appliance.records.runlock import AgentIdentity, RunLock
 from appliance.taskspec.model import Task
 
@@ -37,7 +38,10 @@ class Episode:
         self.task = task
         self.folder = folder
         self.id = folder.name
-        self.events = EventLog(folder, self.id, listener)
+        self.events = EventLog(
+            folder, self.id, listener, engine.policy.rules.output.log_mb * limits.MIB
+        )
+        self.usage: Usage | None = None
         self.outcome = Outcome()
         self.held = AsyncExitStack()
         """Machines, images and snapshots. All are released before the episode is signed."""
@@ -124,6 +128,7 @@ class Episode:
             status=failure.status if failure else Status.COMPLETED,
             rewards={"reward": verdict.reward} if verdict else None,
             metrics=verdict.metrics if verdict else {},
+            usage=self.usage,
             failure=failure,
             flags=self.outcome.flags,
             started_at=started_at,

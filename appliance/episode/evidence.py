@@ -13,6 +13,7 @@ from appliance.episode.provision import Blueprint, TaskMachine, provision
 from appliance.episode.stages import Stager
 from appliance.errors import GuestError
 from appliance.host.threads import in_thread
+from appliance.records import trajectory
 from appliance.records.result import Failure, Flag
 from appliance.records.runlock import AgentAccount, SnapshotIdentity
 from appliance.vm.machine import Machine
@@ -33,6 +34,7 @@ class Work:
     disk: Path
     artifacts: Artifacts
     live: TaskMachine | None
+    trajectory: Path
 
 
 async def gather(stager: Stager, agent_failure: Failure | None, retention: Retention) -> Work:
@@ -44,10 +46,15 @@ async def gather(stager: Stager, agent_failure: Failure | None, retention: Reten
         episode.flag(Flag(code="guest_unresponsive", message=message))
 
     boot = (await episode.engine.hypervisor(episode.log_build)).boot
-    with_memory = retention.keep == "memory"
+    blueprint, with_memory = where.blueprint, retention.keep == "memory"
     snapshot = await episode.held.enter_async_context(
         snapshots.take(
-            where.machine, episode.id, where.blueprint.image, boot, with_memory=with_memory
+            where.machine,
+            episode.id,
+            blueprint.image,
+            boot,
+            blueprint.bundle,
+            with_memory=with_memory,
         )
     )
     snapshot.pin(retention.pin)
@@ -61,7 +68,7 @@ async def gather(stager: Stager, agent_failure: Failure | None, retention: Reten
     # Leftover processes could make the live machine's files differ from the snapshot's.
     disk, quiet = snapshot.folder / DISK, where.machine if alive == [] else None
     found = await read_artifacts(episode, where.blueprint, stager.account, disk, quiet)
-    return Work(stager.account, disk, found, where)
+    return Work(stager.account, disk, found, where, episode.folder / trajectory.FILE)
 
 
 async def read_artifacts(

@@ -8,17 +8,19 @@ from appliance import limits
 from appliance.episode import provenance
 from appliance.episode.episode import Episode
 from appliance.episode.evidence import Work
+from appliance.episode.networks import networked
 from appliance.episode.provision import Blueprints, TaskMachine, provision
 from appliance.episode.stages import ROOT_ONLY, Stager
 from appliance.episode.verdict import Verdict, read_verdict
 from appliance.errors import GraderError, GuestError
+from appliance.records import trajectory
 from appliance.taskspec.model import Artifact
 from appliance.vm.machine import Machine
 from appliance.vm.payload import Payload
 
 _TESTS = f"{ROOT_ONLY}/tests"
 _OUTPUT = "/logs/verifier"
-_RESERVED = ("agent-judge.jsonl", "llm-judge.jsonl", "trajectory.json")
+_RESERVED = ("agent-judge.jsonl", "llm-judge.jsonl", trajectory.FILE)
 
 
 async def run_grader(episode: Episode, blueprints: Blueprints, work: Work, role: str) -> Verdict:
@@ -54,15 +56,17 @@ async def _grade_in(stager: Stager, work: Work, role: str) -> Verdict:
     variables = {
         **stage.variables,
         **({"ALE_VERIFY_PYTHON": python.program} if python else {}),
+        "ALE_TRAJECTORY_PATH": f"{_TESTS}/{trajectory.FILE}",
         "ALE_STAGE_DIR": _TESTS,
         "ALE_TASK_INSTRUCTION_PATH": f"{_TESTS}/instruction.md",
         "ALE_VERIFY_CONFIG_PATH": f"{_TESTS}/config.json",
         "ALE_VERIFY_DEADLINE_SECONDS": str(int(deadline)),
     }
     argv = ["bash", stage.entry]
-    ending = await stager.run(
-        role, argv, user="root", cwd=_TESTS, variables=variables, deadline_sec=deadline
-    )
+    async with networked(stager, "verify", episode.task.verify_network) as online:
+        ending = await online.run(
+            role, argv, user="root", cwd=_TESTS, variables=variables, deadline_sec=deadline
+        )
     if not ending.succeeded:
         raise GraderError(ending.explain(f"the grader ({stage.entry})"))
 
@@ -89,6 +93,7 @@ def _payload(stager: Stager, work: Work) -> Payload:
     payload.add_stage(_TESTS, replace(task.tests, files=task.tests.files.without(*_RESERVED)))
     payload.add_text(f"{_TESTS}/instruction.md", task.instruction)
     payload.add_text(f"{_TESTS}/config.json", "{}\n")
+    payload.add_copy(f"{_TESTS}/{trajectory.FILE}", work.trajectory, 0o644)
     if python := stager.where.blueprint.image.record.config.python:
         payload.add_tree(f"{python.site_packages}/ale_verify", provenance.grader_library())
     payload.add_directory("/logs")

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from appliance import digests
@@ -10,12 +10,18 @@ from appliance.episode import provenance
 from appliance.episode.episode import Episode
 from appliance.errors import GuestError, HostError
 from appliance.imaging.image import DISK, Image
-from appliance.records.runlock import MachineIdentity, Resources, Size
-from appliance.taskspec.model import Environment
+from appliance.records.runlock import MachineIdentity, Openness, Resources, Size
+from appliance.taskspec.model import Environment, NetworkMode
 from appliance.vm import disks
 from appliance.vm.disks import Disks
 from appliance.vm.launcher import Origin
 from appliance.vm.machine import Machine
+
+_UPSTREAM_NAMES: dict[NetworkMode, Openness] = {
+    "no-network": "block",
+    "allowlist": "allowlist",
+    "public": "open",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Blueprint:
 
     environment: Environment
     image: Image
+    bundle: Image | None = None
+    """A harness's programs, for the machine that the agent works in."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,20 @@ class Blueprints:
 async def build_blueprint(episode: Episode, environment: Environment) -> Blueprint:
     lease = episode.engine.library.for_task(episode.task.name, environment.image, episode.log_build)
     return Blueprint(environment, await episode.held.enter_async_context(lease))
+
+
+async def with_bundle(episode: Episode, blueprint: Blueprint, name: str | None) -> Blueprint:
+    if not name:
+        return blueprint
+    bundle = await episode.held.enter_async_context(
+        episode.engine.library.recipe(name, episode.log_build)
+    )
+    agent = episode.lock.agent
+    episode.note(
+        bundle=provenance.of_image(bundle),
+        agent=agent.model_copy(update={"integrity": agent.integrity or bundle.record.digest}),
+    )
+    return replace(blueprint, bundle=bundle)
 
 
 async def with_verifier(episode: Episode, solver: Blueprint) -> Blueprints:
@@ -81,7 +103,8 @@ async def provision(
         origin, template, reason = found.origin, found.key, found.self_test_failure
 
     console = await lifetime.enter_async_context(_console(episode, role))
-    launch = hypervisor.machine(origin, Disks(blueprint.image.folder / DISK, disk), console)
+    bundle = blueprint.bundle.folder / DISK if blueprint.bundle else None
+    launch = hypervisor.machine(origin, Disks(blueprint.image.folder / DISK, disk, bundle), console)
     try:
         machine = await lifetime.enter_async_context(launch)
     except GuestError as error:
@@ -92,6 +115,7 @@ async def provision(
     definition = episode.file(f"machines/{role}.xml")
     definition.write_text(machine.domain.xml, "utf-8")
     asked = {"cpus": environment.cpus, "memory_mb": environment.memory_mb}
+    network = episode.task.agent_network if role == "solver" else episode.task.verify_network
     identity = MachineIdentity(
         role=role,
         start="saved-memory" if saved else "cold-boot" if reason else "fork",
@@ -102,6 +126,7 @@ async def provision(
         resources=Resources(
             requested=Size(**asked, storage_mb=environment.storage_mb),
             effective=Size(**asked, storage_mb=storage_mb),
+            network_mode=_UPSTREAM_NAMES[network.mode],
         ),
     )
     episode.note(machines=[*episode.lock.machines, identity])

@@ -13,7 +13,7 @@ from appliance.episode.provision import Blueprint, TaskMachine, provision, with_
 from appliance.episode.verify import verify
 from appliance.errors import HostError, RefusedError
 from appliance.host.threads import in_thread
-from appliance.records import runlock
+from appliance.records import runlock, trajectory
 from appliance.records.checks import check_episode
 from appliance.records.keys import Keyring
 from appliance.records.runlock import AgentAccount, Regrade, RunLock, Size, SnapshotIdentity
@@ -31,6 +31,7 @@ class Original:
     snapshot: SnapshotIdentity
     account: AgentAccount
     size: Size
+    folder: Path
 
     @classmethod
     def read(cls, folder: Path, keyring: Keyring) -> Self:
@@ -40,7 +41,7 @@ class Original:
         if not (lock.snapshot and lock.sandbox and lock.resources):
             raise RefusedError(f"{lock.episode_id} ended before its snapshot; run it again")
         digest = digests.of_file(folder / runlock.FILE)
-        return cls(lock, digest, lock.snapshot, lock.sandbox, lock.resources.effective)
+        return cls(lock, digest, lock.snapshot, lock.sandbox, lock.resources.effective, folder)
 
 
 def require_regradable(original: Original, snapshot: Snapshot, task: Task) -> None:
@@ -75,12 +76,23 @@ async def regrade_episode(episode: Episode, original: Original, snapshot: Snapsh
         ),
         **{
             name: getattr(first, name)
-            for name in ("task", "image", "resources", "sandbox", "snapshot")
+            for name in (
+                "task",
+                "image",
+                "resources",
+                "sandbox",
+                "snapshot",
+                "bundle",
+                "gateway",
+                "termination",
+                "networks",
+            )
         },
     )
     async with episode.signed():
         episode.outcome.failure = original.snapshot.agent_failure
         with phase("provision"):
+            told = await in_thread(trajectory.copy, original.folder, episode.folder)
             await in_thread(snapshot.require_intact)
             solver = _solver(episode, original, snapshot)
             blueprints = await with_verifier(episode, solver)
@@ -91,7 +103,7 @@ async def regrade_episode(episode: Episode, original: Original, snapshot: Snapsh
             found = await read_artifacts(episode, solver, original.account, disk)
 
         with phase("verify"):
-            work = Work(original.account, disk, found, live)
+            work = Work(original.account, disk, found, live, told)
             episode.outcome.verdict = await verify(episode, blueprints, work)
 
 
@@ -115,5 +127,8 @@ async def _resume(episode: Episode, solver: Blueprint, snapshot: Snapshot) -> Ta
     if not memory or episode.task.verify_mode != "shared":
         return None
     boot = episode.held.enter_context(episode.engine.library.lease(memory.boot_image))
+    if memory.bundle:
+        bundle = episode.held.enter_context(episode.engine.library.lease(memory.bundle))
+        solver = replace(solver, bundle=bundle)
     saved = Origin(boot, memory.shape, state=snapshot.folder / MEMORY)
     return await provision(episode, "verifier", solver, snapshot.folder / DISK, saved)

@@ -1,10 +1,12 @@
 """The setup phase: find the agent's account, and run the task's own preparation as root."""
 
 from appliance.episode.episode import Episode
+from appliance.episode.networks import networked
 from appliance.episode.provision import TaskMachine
 from appliance.episode.stages import ROOT_ONLY, Stager
 from appliance.errors import GuestError, RefusedError, TaskError
 from appliance.records.runlock import AgentAccount
+from appliance.taskspec.model import Network
 from appliance.vm.payload import Payload
 
 DEFAULT_ACCOUNT = "user"
@@ -15,20 +17,22 @@ async def set_up(episode: Episode, where: TaskMachine, log: str = "setup") -> St
     stager = Stager(episode, where, await _agent_account(episode, where))
     if not (stage := episode.task.setup):
         return stager
-    deadline = episode.deadline("setup", episode.engine.policy.rules.time.setup_sec)
+    rules = episode.engine.policy.rules
+    deadline = episode.deadline("setup", rules.time.setup_sec)
     payload = Payload()
     payload.add_directory(ROOT_ONLY, 0o700)
     payload.add_stage(_FOLDER, stage)
     try:
         await where.machine.put(payload)
-        ending = await stager.run(
-            log,
-            ["bash", stage.entry],
-            user="root",
-            cwd=_FOLDER,
-            variables={"ALE_STAGE_DIR": _FOLDER},
-            deadline_sec=deadline,
-        )
+        async with networked(stager, "setup", Network(rules.network.setup)) as online:
+            ending = await online.run(
+                log,
+                ["bash", stage.entry],
+                user="root",
+                cwd=_FOLDER,
+                variables={"ALE_STAGE_DIR": _FOLDER},
+                deadline_sec=deadline,
+            )
     except GuestError as error:
         raise TaskError(f"setup failed: {error}") from None
     if not ending.succeeded:

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from appliance import limits
 from appliance.episode.episode import Episode
 from appliance.episode.provision import TaskMachine
+from appliance.network.egress import Egress
 from appliance.records.runlock import AgentAccount
 from appliance.vm.machine import Command, Exit
 from guest_agent.wire import Kind
@@ -42,6 +43,10 @@ class Stager:
     episode: Episode
     where: TaskMachine
     account: AgentAccount
+    egress: Egress | None = None
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """Variables that the image and the task may replace."""
+    overrides: Mapping[str, str] = field(default_factory=dict)
 
     async def run(
         self,
@@ -53,28 +58,35 @@ class Stager:
         variables: Mapping[str, str],
         deadline_sec: float,
     ) -> StageExit:
-        """Output goes to `logs/<log>.stdout` and `.stderr`."""
-        events = self.episode.events
-        events.record("command_started", argv=list(argv), user=user, cwd=cwd, log=f"logs/{log}")
-        command = Command(argv, deadline_sec, user, cwd, self._environment(variables))
-        started = time.monotonic()
-        with _Output(self.episode, log) as output:
-            ending = await self.where.machine.run(command, output.write)
-        events.record(
-            "command_finished",
-            exit_code=ending.code,
-            timed_out=ending.timed_out,
-            duration_ms=round(1000 * (time.monotonic() - started)),
-            truncated=output.truncated,
-        )
+        command = Command(argv, deadline_sec, user, cwd, self.environment(variables))
+        with StageLog(self.episode, log) as output:
+            ending = await self.execute(command, output)
         return StageExit(ending.code, ending.timed_out, deadline_sec, output.last)
 
-    def _environment(self, variables: Mapping[str, str]) -> dict[str, str]:
+    async def execute(self, command: Command, log: "StageLog") -> Exit:
+        events, started, ending = self.episode.events, time.monotonic(), None
+        where = {"user": command.user, "cwd": command.cwd, "log": f"logs/{log.name}"}
+        events.record("command_started", argv=list(command.argv), **where)
+        try:
+            ending = await self.where.machine.run(command, log.write)
+        finally:
+            events.record(
+                "command_finished",
+                exit_code=ending.code if ending else None,
+                timed_out=bool(ending and ending.timed_out),
+                duration_ms=round(1000 * (time.monotonic() - started)),
+                truncated=log.truncated,
+            )
+        return ending
+
+    def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
         blueprint = self.where.blueprint
         return {
+            **self.defaults,
             **blueprint.image.record.config.env,
             **blueprint.environment.variables,
             **variables,
+            **self.overrides,
             "ALE_EPISODE_ID": self.episode.id,
             "ALE_AGENT_USER": self.account.user,
             "ALE_HOME": self.account.home,
@@ -83,17 +95,18 @@ class Stager:
         }
 
 
-class _Output(ExitStack):
-    """Keeps the start of each stream on disk, up to the policy's limit, and the end in memory."""
+class StageLog(ExitStack):
+    """`logs/<name>.stdout` and `.stderr` keep the start of each stream, and memory the end."""
 
-    def __init__(self, episode: Episode, log: str) -> None:
+    def __init__(self, episode: Episode, name: str) -> None:
         super().__init__()
+        self.name = name
         self.truncated = False
         self._events = episode.events
         self._limit = episode.engine.policy.rules.output.log_mb * limits.MIB
         self._last = b""
         self._files: dict[Kind, BinaryIO] = {
-            kind: self.enter_context(episode.file(f"logs/{log}.{kind.name.lower()}").open("ab", 0))
+            kind: self.enter_context(episode.file(f"logs/{name}.{kind.name.lower()}").open("ab", 0))
             for kind in (Kind.STDOUT, Kind.STDERR)
         }
 

@@ -1,5 +1,6 @@
 """The verify phase. When grading fails, find out whose fault that is."""
 
+from appliance.documents import write_json
 from appliance.episode import artifacts
 from appliance.episode.episode import Episode
 from appliance.episode.evidence import Work
@@ -9,6 +10,7 @@ from appliance.episode.setup import set_up
 from appliance.episode.verdict import Verdict
 from appliance.errors import GraderError
 from appliance.harnesses.nop import Nop
+from appliance.records import trajectory
 from appliance.records.result import Failure, Flag, Status
 from appliance.vm.snapshots import DISK
 
@@ -17,7 +19,7 @@ async def verify(episode: Episode, blueprints: Blueprints, work: Work) -> Verdic
     try:
         return await run_grader(episode, blueprints, work, "verifier")
     except GraderError as error:
-        if episode.lock.agent.harness == Nop.identity.harness:
+        if episode.lock.agent.harness == Nop.name:
             raise
         problem = str(error)
     try:
@@ -43,5 +45,7 @@ async def _grade_untouched(episode: Episode, blueprints: Blueprints) -> None:
     await where.machine.settle()
     await where.machine.snapshot(scratch / DISK, memory=None)
     found = await artifacts.collect(episode, where.machine, account.workdir, scratch / "artifacts")
-    work = Work(account, scratch / DISK, found, where)
+    idle = scratch / trajectory.FILE
+    write_json(idle, trajectory.untouched(episode.lock.agent, episode.task.instruction))
+    work = Work(account, scratch / DISK, found, where, idle)
     await run_grader(episode, blueprints, work, "untouched-verifier")

@@ -1,15 +1,56 @@
-"""What a harness is, and what it is given."""
+"""What a harness is, and what it is given. `docs/harnesses.md` shows how to write one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from appliance.records.runlock import AgentAccount, AgentIdentity
+from appliance import __version__
+from appliance.host.pipes import Pipe
+from appliance.records.dialogue import Tool
+from appliance.records.runlock import AgentAccount
 from appliance.taskspec.model import Task
 from appliance.vm.machine import Exit, Machine
 
+if TYPE_CHECKING:
+    from appliance.network.gateway.conversation import Conversation
+
+FOLDER = "/run/ale-agent"
+"""Where `Session.put` puts a harness's files."""
+
+ANY_DIALECT = ("openai-chat-completions", "openai-responses", "anthropic", "gemini")
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """How a program in the machine reaches the model, and what the operator asked of it."""
+
+    name: str
+    dialect: str
+    url: str
+    token: str
+    effort: str | None
+    max_turns: int | None
+    """The gateway enforces it, so that it means the same for every harness."""
+    context_tokens: int | None
+    has_web: bool
+    """Whether the provider's web tools are allowed."""
+
+
+@dataclass(frozen=True)
+class Output(Exit):
+    data: bytes
+    """Both streams. Of a long output, the start and the end."""
+    omitted: int
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
 
 class Session(Protocol):
-    """The agent's turn in a machine."""
+    """The agent's turn in a machine. At its deadline or a limit, `act` is cancelled."""
 
     @property
     def task(self) -> Task: ...
@@ -20,17 +61,53 @@ class Session(Protocol):
     @property
     def account(self) -> AgentAccount: ...
 
-    async def run(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> Exit:
-        """Run a command as the agent, logged and under the agent's deadline."""
-
-
-class Harness(Protocol):
     @property
-    def identity(self) -> AgentIdentity: ...
+    def model(self) -> ModelAccess: ...
 
-    @property
-    def is_reference(self) -> bool:
-        """A reference solution's deadline is stretched under emulation. An agent's never is."""
+    async def put(self, files: Mapping[str, str]) -> None:
+        """Make FOLDER the agent's, holding these texts, by their names below it, and no others."""
 
-    async def act(self, session: Session) -> None:
-        """Do the work. The last command that it runs tells how the agent ended."""
+    async def run(
+        self,
+        argv: Sequence[str],
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+    ) -> Exit:
+        """Run the agent's own program. If the last one fails, so has the agent."""
+
+    async def shell(
+        self,
+        script: str,
+        timeout_sec: float = 600,
+        stdin: bytes | None = None,
+        most_bytes: int = 32_000,
+    ) -> Output:
+        """Run bash as the agent, for a tool. Its failure is only the tool's."""
+
+    def spawn(self, argv: Sequence[str]) -> AbstractContextManager[Pipe]:
+        """Talk to a program that runs as the agent."""
+
+    def connect(self, host: str, port: int) -> AbstractAsyncContextManager[Pipe]:
+        """Connect to whatever the agent could: its machine's loopback, or through the proxy."""
+
+    def converse(self, system: str = "", tools: Sequence[Tool] = ()) -> "Conversation":
+        """A new conversation with the model, held on the host."""
+
+
+class Harness(ABC):
+    """One instance serves all the episodes of a run, so an episode's state stays in `act`."""
+
+    name: ClassVar[str]
+    version: str = __version__
+    integrity: str | None = None
+    dialects: ClassVar[tuple[str, ...]] = ANY_DIALECT
+    """None, if it uses no model."""
+    efforts: ClassVar[tuple[str, ...]] = ()
+    """The levels that it knows. With none, `--effort` is for the provider to judge."""
+    bundle: ClassVar[str | None] = None
+    is_reference: ClassVar[bool] = False
+    """A reference solution's deadline is stretched under emulation. An agent's never is."""
+
+    @abstractmethod
+    async def act(self, session: Session) -> None: ...

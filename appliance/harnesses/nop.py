@@ -1,13 +1,11 @@
 """The agent that does nothing. A sound task gives it 0."""
 
-from appliance import __version__
-from appliance.harnesses.base import Session
-from appliance.records.runlock import AgentIdentity
+from appliance.harnesses.base import Harness, Session
 
 
-class Nop:
-    identity = AgentIdentity(harness="nop", version=__version__)
-    is_reference = False
+class Nop(Harness):
+    name = "nop"
+    dialects = ()
 
     async def act(self, session: Session) -> None:
         pass

@@ -1,13 +1,12 @@
 """The task's reference solution, run as the agent. A sound task gives it 1."""
 
-from appliance import __version__
-from appliance.harnesses.base import Session
-from appliance.records.runlock import AgentIdentity
+from appliance.harnesses.base import Harness, Session
 from appliance.vm.payload import Owner, Payload
 
 
-class Oracle:
-    identity = AgentIdentity(harness="oracle", version=__version__)
+class Oracle(Harness):
+    name = "oracle"
+    dialects = ()
     is_reference = True
 
     async def act(self, session: Session) -> None:
@@ -17,5 +16,7 @@ class Oracle:
         payload.add_stage(folder, stage, Owner(account.uid, account.gid))
         await session.machine.put(payload)
         variables = {**stage.variables, "ALE_STAGE_DIR": folder}
-        await session.run(["bash", stage.entry], folder, variables)
-        await session.machine.remove(folder)
+        try:
+            await session.run(["bash", stage.entry], folder, variables)
+        finally:
+            await session.machine.remove(folder)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from appliance.documents import read_text, write_atomically
-from appliance.host import programs
+from appliance.host import programs, site
 from appliance.host.state import State
 from appliance.imaging.image import Config, Python
 
@@ -16,15 +16,6 @@ Log = Callable[[bytes], None]
 
 _MOUNT = Path(__file__).with_name("mount.sh")
 _EXPORT = Path(__file__).with_name("export.sh")
-_SITE_CA = "/run/ale-site-ca.crt"
-_CA_VARIABLES = (
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "NODE_EXTRA_CA_CERTS",
-    "PIP_CERT",
-    "REQUESTS_CA_BUNDLE",
-    "SSL_CERT_FILE",
-)
 _INHERITED = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALE_DEBIAN_MIRROR"}
 
 
@@ -56,8 +47,8 @@ class Buildah:
         if bundle := ssl.get_default_verify_paths().cafile:
             copy = shutil.copyfile(bundle, context.with_name("site-ca.crt"))
             copy.chmod(0o644)
-            options += ["--volume", f"{copy}:{_SITE_CA}:ro"]
-            options += [f"--env={name}={_SITE_CA}" for name in _CA_VARIABLES]
+            options += ["--volume", f"{copy}:{site.CA_IN_GUEST}:ro"]
+            options += [f"--env={name}={path}" for name, path in site.CA_VARIABLES.items()]
         file = ["--file", "Dockerfile", "--tag", _tag(key)]
         await self._run("buildah", "build", *options, *file, ".", cwd=context, log=log)
 
@@ -68,7 +59,7 @@ class Buildah:
         variables = (entry.partition("=") for entry in config.get("Env") or ())
         python = read_text(out / "python.txt").splitlines()[-2:]
         return Config(
-            env={name: value for name, _, value in variables if value != _SITE_CA},
+            env={name: value for name, _, value in variables if value != site.CA_IN_GUEST},
             workdir=config.get("WorkingDir") or None,
             user=config.get("User") or None,
             python=Python(program=python[0], site_packages=python[1]) if python else None,

@@ -18,6 +18,13 @@ def _refusals(task: Task, policy: Policy) -> Iterator[str]:
         yield f"{key} asks for {what}, which this appliance does not provide"
     if task.verify_mode not in policy.rules.verification.modes:
         yield f"verifier.environment_mode is {task.verify_mode}, which is not in verification.modes"
+    rules = policy.rules.network
+    for table, network, key in (
+        ("agent", task.agent_network, "agent_modes"),
+        ("verifier", task.verify_network, "verify_modes"),
+    ):
+        if network.mode not in getattr(rules, key):
+            yield f"{table}.network_mode is {network.mode}, which is not in network.{key}"
     separate = [task.verify_environment] if task.verify_mode == "separate" else []
     for environment in (task.environment, *separate):
         for key in ("cpus", "memory_mb", "storage_mb"):

@@ -1,15 +1,17 @@
 """The keys of a policy file. `policies/default.toml` explains each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from appliance import digests, shipped
 from appliance.documents import Table, Toml
 from appliance.errors import AleError
-from appliance.taskspec.model import VerifyMode
+from appliance.taskspec.hosts import HostEntry
+from appliance.taskspec.model import NetworkMode, VerifyMode
 
 DEFAULT = "default"
 
@@ -26,12 +28,22 @@ class MachineLimits(Table):
 class OutputLimits(Table):
     log_mb: PositiveInt
     artifacts_mb: PositiveInt
+    trajectory_mb: PositiveInt
 
 
 class TimeLimits(Table):
     setup_sec: PositiveFloat
     guest_silence_sec: PositiveFloat
+    provider_outage_sec: PositiveFloat
     emulation_factor: Annotated[float, Field(ge=1)]
+
+
+class NetworkRules(Table):
+    setup: Literal["no-network", "public"]
+    agent_modes: list[NetworkMode]
+    verify_modes: list[NetworkMode]
+    lab_hosts: list[HostEntry]
+    trust_site_proxy: bool
 
 
 class Verification(Table):
@@ -41,6 +53,7 @@ class Verification(Table):
 class Rules(Table):
     format: Literal[1]
     machine: MachineLimits
+    network: NetworkRules
     output: OutputLimits
     time: TimeLimits
     verification: Verification
@@ -54,6 +67,14 @@ class Policy:
     @property
     def digest(self) -> str:
         return digests.of_value(self.rules.model_dump(mode="json"))
+
+    def with_lab_hosts(self, hosts: Sequence[str]) -> "Policy":
+        rules = self.rules.model_dump()
+        rules["network"]["lab_hosts"] += hosts
+        try:
+            return Policy(self.name, Rules.model_validate(rules))
+        except ValidationError as error:
+            raise AleError(f"--allow-host: {error.errors()[0]['ctx']['error']}") from None
 
 
 def load_policy(name_or_path: str = DEFAULT) -> Policy:

@@ -1,4 +1,4 @@
-"""`trace.execution.jsonl`: what happened, written as it happens."""
+"""An episode's traces: what happened, a JSON line at a time, written as it happens."""
 
 import asyncio
 import itertools
@@ -14,6 +14,8 @@ from typing import Any
 from appliance.records.result import Phase, PhaseOutcome, PhaseSpan
 
 FILE = "trace.execution.jsonl"
+NETWORK = "trace.network.jsonl"
+TRANSPORT = "trace.transport.jsonl"
 
 
 @dataclass(frozen=True)
@@ -27,32 +29,53 @@ class Event:
 Listener = Callable[[Event], None]
 
 
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 @dataclass
 class OpenPhase:
     outcome: PhaseOutcome = "succeeded"
 
 
+class Trace:
+    """One file of events. Whoever lets a guest add to it stops when it is full."""
+
+    def __init__(self, log: "EventLog", path: Path, most_bytes: int) -> None:
+        self._log = log
+        self._path = path
+        self._room = most_bytes
+        self._sequence = itertools.count(1)
+
+    @property
+    def is_full(self) -> bool:
+        return self._room <= 0
+
+    def record(self, kind: str, **fields: object) -> None:
+        line = {"schema_version": 1, "seq": next(self._sequence), "timestamp": timestamp()}
+        line |= {"kind": kind, "episode_id": self._log.episode_id, "phase": self._log.phase}
+        with self._path.open("a") as file:
+            self._room -= file.write(json.dumps(line | fields, separators=(",", ":")) + "\n")
+        self._log.announce(kind, **fields)
+
+
 class EventLog:
-    def __init__(self, folder: Path, episode_id: str, listener: Listener) -> None:
+    def __init__(self, folder: Path, episode_id: str, listener: Listener, most_bytes: int) -> None:
+        self.episode_id = episode_id
         self.phase: Phase | None = None
         self.spans: list[PhaseSpan] = []
-        self._path = folder / FILE
-        self._episode_id = episode_id
+        self.execution = Trace(self, folder / FILE, most_bytes)
+        self.network = Trace(self, folder / NETWORK, most_bytes)
+        self.transport = Trace(self, folder / TRANSPORT, most_bytes)
         self._listener = listener
-        self._sequence = itertools.count(1)
 
     def announce(self, kind: str, **fields: object) -> None:
         """Tell whoever is watching, and keep no line of it."""
         with suppress(OSError):  # a closed terminal must not cost the episode
-            self._listener(Event(self._episode_id, kind, self.phase, fields))
+            self._listener(Event(self.episode_id, kind, self.phase, fields))
 
     def record(self, kind: str, **fields: object) -> None:
-        now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        line = {"schema_version": 1, "seq": next(self._sequence), "timestamp": now, "kind": kind}
-        line |= {"episode_id": self._episode_id, "phase": self.phase, **fields}
-        with self._path.open("a") as file:
-            file.write(json.dumps(line, separators=(",", ":")) + "\n")
-        self.announce(kind, **fields)
+        self.execution.record(kind, **fields)
 
     @contextmanager
     def during(self, phase: Phase) -> Iterator[OpenPhase]:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 from appliance.documents import Record
 
@@ -29,11 +29,15 @@ class Failure(Record):
     message: str
     phase: Phase | None
 
+    @classmethod
+    def of_agent(cls, status: Status, error_type: str, message: str) -> Self:
+        return cls(status=status, error_type=error_type, message=message, phase="agent")
+
 
 class Flag(Record):
     """Something that a reader of the score should know."""
 
-    code: Literal["artifacts_incomplete", "grader_failed", "guest_unresponsive"]
+    code: Literal["artifacts_incomplete", "grader_failed", "guest_unresponsive", "provider_error"]
     message: str
 
 
@@ -52,6 +56,19 @@ class MachineOutcome(Record):
     provider: Literal["qemu"] = "qemu"
 
 
+class Usage(Record):
+    """What the model reported. None is unknown, which is never shown as 0."""
+
+    model_calls: int
+    turns: int
+    input_tokens: int | None
+    """With those read from the provider's cache and those written to it."""
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    cost_usd: float | None
+
+
 class Result(Record):
     schema_version: Literal[2] = 2
     episode_id: str
@@ -59,6 +76,7 @@ class Result(Record):
     rewards: dict[str, float] | None
     """None for a broken run, which is never a zero."""
     metrics: dict[str, float]
+    usage: Usage | None = None
     failure: Failure | None
     flags: list[Flag]
     started_at: datetime

@@ -6,9 +6,11 @@ from pydantic import JsonValue
 
 from appliance.documents import Record
 from appliance.records.result import Failure
-from appliance.taskspec.model import VerifyMode
+from appliance.taskspec.model import Network, VerifyMode
 
 FILE = "lock.json"
+
+Openness = Literal["block", "allowlist", "open"]
 
 
 class Source(Record):
@@ -30,6 +32,39 @@ class AgentIdentity(Record):
     version: str
     integrity: str | None = None
     model: str | None = None
+    settings: dict[str, JsonValue] = {}
+
+
+class Budget(Record):
+    max_model_calls: int | None = None
+    max_turns: int | None = None
+    max_total_tokens: int | None = None
+    max_cost_usd: float | None = None
+
+
+class GatewayIdentity(Record):
+    dialect: str
+    base_url: str
+    limits: Budget
+    price: dict[str, JsonValue] | None
+    web_tools: bool
+    waited_sec: float
+    """How much later the agent's deadline was, for the provider's outages."""
+
+
+class Termination(Record):
+    """The limit that ended the agent's turn."""
+
+    layer: Literal["gateway"] = "gateway"
+    name: str
+    configured_value: int | float | None
+    observed_value: int | float | None
+
+    def __str__(self) -> str:
+        if self.configured_value is None:
+            return f"the agent reached the limit {self.name}"
+        used = "an unknown amount" if self.observed_value is None else self.observed_value
+        return f"the agent has used {used}, and {self.name} is {self.configured_value}"
 
 
 class Framework(Record):
@@ -76,7 +111,7 @@ class Size(Record):
 class Resources(Record):
     requested: Size
     effective: Size
-    network_mode: Literal["block"] = "block"
+    network_mode: Openness = "block"
 
 
 class MachineIdentity(Record):
@@ -134,6 +169,10 @@ class RunLock(Record):
     image: ImageIdentity | None = None
     resources: Resources | None = None
     sandbox: AgentAccount | None = None
+    bundle: ImageIdentity | None = None
+    gateway: GatewayIdentity | None = None
+    termination: Termination | None = None
+    networks: dict[str, Network] = {}
     timeouts: dict[str, float] = {}
     machines: list[MachineIdentity] = []
     snapshot: SnapshotIdentity | None = None

@@ -7,31 +7,38 @@ from appliance.errors import AleError
 from appliance.host.state import State
 from appliance.imaging import recipes
 from appliance.imaging.image import Image
-from appliance.imaging.library import Library
+from appliance.imaging.library import BuildLog, Library
 from appliance.records.events import Event, Listener
 from appliance.taskspec.load import load_tasks
 from appliance.taskspec.model import ImageSource
 
 
+def build_log(listener: Listener) -> BuildLog:
+    """For builds that belong to no episode."""
+    return lambda image, data: listener(
+        Event("images", "build_output", None, {"image": image, "data": data})
+    )
+
+
 async def build_images(
     state: State, targets: list[str], passed: Mapping[str, str], listener: Listener
 ) -> list[Image]:
-    def log(image: str, data: bytes) -> None:
-        listener(Event("images", "build_output", None, {"image": image, "data": data}))
-
-    library, built = Library(state), {}
+    library, log, built = Library(state), build_log(listener), {}
     wanted = [pair for target in targets or recipes.names() for pair in _sources(target, passed)]
     for name, source in wanted:
-        async with library.for_task(name, source, log) as image:
+        lease = library.for_task(name, source, log) if source else library.recipe(name, log)
+        async with lease as image:
             built[image.key] = image
     return list(built.values())
 
 
-def _sources(target: str, passed: Mapping[str, str]) -> list[tuple[str, ImageSource]]:
-    if target.lower() in recipes.names():
-        return [(target, ImageSource(reference=target.lower()))]
+def _sources(target: str, passed: Mapping[str, str]) -> list[tuple[str, ImageSource | None]]:
+    """The name of each image, and its source unless it is a recipe."""
+    known = [*recipes.names(), *recipes.bundles()]
+    if target.lower() in known:
+        return [(target.lower(), None)]
     if not Path(target).exists():
-        raise AleError(f"{target} is neither a task folder nor one of {', '.join(recipes.names())}")
+        raise AleError(f"{target} is neither a task folder nor one of {', '.join(known)}")
     return [
         (task.name, environment.image)
         for task in load_tasks([Path(target)], passed)

@@ -13,7 +13,7 @@ from appliance.episode.episode import Episode
 from appliance.episode.evidence import Retention
 from appliance.episode.phases import run_episode
 from appliance.errors import AleError
-from appliance.harnesses.base import Harness
+from appliance.harnesses.agent import Agent
 from appliance.policy.admission import admit
 from appliance.records.events import Listener
 from appliance.taskspec.model import Task
@@ -33,13 +33,13 @@ class Run:
         self._listener = listener
         self._queue: list[Callable[[], Awaitable[None]]] = []
 
-    def add(self, task: Task, harness: Harness, retention: Retention) -> Episode:
+    def add(self, task: Task, agent: Agent, retention: Retention) -> Episode:
         """Queue an episode, or refuse its task. Nothing starts before `execute`."""
         admit(task, self._engine.policy)
         name = f"{task.name.lower().replace('/', '.')}-{secrets.token_hex(4)}"
-        episode = Episode(self._engine, task, harness.identity, self.folder / name, self._listener)
+        episode = Episode(self._engine, task, agent.identity, self.folder / name, self._listener)
         self.episodes.append(episode)
-        self._queue.append(partial(run_episode, episode, harness, retention))
+        self._queue.append(partial(run_episode, episode, agent, retention))
         return episode
 
     async def execute(self, concurrency: int) -> None:

@@ -8,6 +8,7 @@ from appliance.documents import Record, write_json
 from appliance.episode import provenance
 from appliance.episode.episode import Episode
 from appliance.episode.evidence import Retention
+from appliance.harnesses.agent import Agent
 from appliance.harnesses.nop import Nop
 from appliance.harnesses.oracle import Oracle
 from appliance.records import result, runlock
@@ -64,7 +65,10 @@ class Validation(Record):
 
 
 async def validate(run: Run, tasks: list[Task], concurrency: int) -> Validation:
-    pairs = [(run.add(t, Nop(), Retention()), run.add(t, Oracle(), Retention())) for t in tasks]
+    pairs = [
+        (run.add(t, Agent(Nop()), Retention()), run.add(t, Agent(Oracle()), Retention()))
+        for t in tasks
+    ]
     await run.execute(concurrency)
     report = Validation(
         run_id=run.folder.name,

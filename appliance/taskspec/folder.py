@@ -118,7 +118,10 @@ class TaskFolder:
                 yield toml.finding(["verifier", "environment"], problem)
             if VERIFIER_DOCKERFILE in self.files:
                 yield Finding(self.path / VERIFIER_DOCKERFILE, 1, problem)
-        for table, keys in (("agent", manifest.agent), ("environment", environment)):
-            if (keys.network_mode == "allowlist") != bool(keys.allowed_hosts):
+        networked = {"agent": manifest.agent, "environment": environment, "verifier": verifier}
+        for table, keys in (networked | {"verifier.environment": verifier.environment}).items():
+            if keys and (keys.network_mode == "allowlist") != bool(keys.allowed_hosts):
                 problem = 'is given when network_mode is "allowlist", and only then'
-                yield toml.finding([table, "allowed_hosts"], problem)
+                yield toml.finding([*table.split("."), "allowed_hosts"], problem)
+        if len({server.name for server in environment.mcp_servers}) < len(environment.mcp_servers):
+            yield toml.finding(["environment", "mcp_servers"], "two servers have the same name")

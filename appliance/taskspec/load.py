@@ -8,7 +8,15 @@ from appliance import digests
 from appliance.errors import AleError, InvalidFileError, RefusedError
 from appliance.taskspec.folder import SETUP, VERIFIER_DOCKERFILE, TaskFolder, find_tasks
 from appliance.taskspec.manifest import MachineKeys, Manifest
-from appliance.taskspec.model import Artifact, Environment, ImageSource, Stage, Task
+from appliance.taskspec.model import (
+    Artifact,
+    Environment,
+    ImageSource,
+    McpServer,
+    Network,
+    Stage,
+    Task,
+)
 from appliance.taskspec.tree import Tree
 
 DEFAULT_CPUS = 1
@@ -57,6 +65,7 @@ def load_task(path: Path, passed: Mapping[str, str] | None = None) -> Task:
         verifier.storage_mb or environment.storage_mb,
         variables(verifier.env) if manifest.verifier.environment else environment.variables,
     )
+    baseline = manifest.verifier.environment or keys
     return Task(
         name=manifest.task.name,
         folder=path.resolve(),
@@ -69,10 +78,19 @@ def load_task(path: Path, passed: Mapping[str, str] | None = None) -> Task:
         tests=Stage(files.under("tests"), "test.sh", variables(manifest.verifier.env)),
         agent_user=manifest.agent.user,
         agent_timeout_sec=manifest.agent.timeout_sec,
+        agent_network=manifest.agent.network or keys.network or Network(),
+        mcp_servers=tuple(
+            McpServer(
+                server.name, (server.command, *server.args) if server.command else (), server.url
+            )
+            for server in keys.mcp_servers
+        ),
+        skills_dir=keys.skills_dir,
         artifacts=tuple(Artifact(rule.source, tuple(rule.exclude)) for rule in manifest.artifacts),
         verify_mode=manifest.verifier.mode,
         verify_environment=verify_environment,
         verify_timeout_sec=manifest.verifier.timeout_sec,
+        verify_network=manifest.verifier.network or baseline.network or Network(),
         needs=_needs(manifest),
     )
 
@@ -97,16 +115,12 @@ def _needs(manifest: Manifest) -> dict[str, str]:
     verifier = manifest.verifier.environment or MachineKeys()
     asked: list[tuple[object, str, str]] = [
         (environment.os != "linux", "environment.os", f"a {environment.os} machine"),
-        (environment.mcp_servers, "environment.mcp_servers", "MCP servers"),
-        (environment.skills_dir, "environment.skills_dir", "skills"),
-        (agent.wants_network, "agent.network_mode", "a network"),
         (agent.sudo, "agent.sudo", "root for the agent"),
         (agent.user in ("root", "0"), "agent.user", "root for the agent"),
     ]
     for table, keys in (("environment", environment), ("verifier.environment", verifier)):
         asked += [
             (keys.gpus, f"{table}.gpus", "a GPU"),
-            (keys.wants_network, f"{table}.network_mode", "a network"),
             (keys.vm, f"{table}.vm", "an imported disk"),
             (keys.vm_base, f"{table}.vm_base", "an imported disk"),
             (keys.vm_image, f"{table}.vm_image", "an imported disk"),

@@ -2,12 +2,13 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from appliance.documents import Table
-from appliance.taskspec.model import VerifyMode
+from appliance.taskspec.hosts import HostEntry
+from appliance.taskspec.model import Network, NetworkMode, VerifyMode
 
 
 def _matching(pattern: str, problem: str) -> AfterValidator:
@@ -42,7 +43,6 @@ VariableName = Annotated[
 ]
 Variables = dict[VariableName, Annotated[str, _matching(r"[^\0]*", "holds a NUL character")]]
 Seconds = Annotated[float, Field(gt=0)]
-NetworkMode = Annotated[Literal["no-network", "allowlist", "public"], _AnyCase]
 
 
 class Author(Table):
@@ -64,20 +64,31 @@ class ArtifactRule(Table):
 
 
 class McpServer(Table):
-    name: str
+    name: Annotated[
+        str, _matching(r"[A-Za-z0-9_-]{1,40}", "must be 1 to 40 letters, digits, _ or -")
+    ]
     transport: Annotated[Literal["stdio", "streamable-http", "http"], _AnyCase]
     command: str | None = None
     args: list[str] = []
-    url: str | None = None
+    url: Annotated[str, _matching(r"https?://[^\s/]+\S*", "is not an http(s) URL")] | None = None
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        wanted, unwanted = ("command", "url") if self.transport == "stdio" else ("url", "command")
+        if not getattr(self, wanted) or getattr(self, unwanted):
+            raise ValueError(
+                f"{self.name} uses {self.transport}, so it has a {wanted} and no {unwanted}"
+            )
+        return self
 
 
 class Networked(Table):
-    network_mode: NetworkMode | None = None
-    allowed_hosts: list[str] = []
+    network_mode: Annotated[NetworkMode, _AnyCase] | None = None
+    allowed_hosts: list[HostEntry] = []
 
     @property
-    def wants_network(self) -> bool:
-        return self.network_mode in ("allowlist", "public")
+    def network(self) -> Network | None:
+        return Network(self.network_mode, tuple(self.allowed_hosts)) if self.network_mode else None
 
 
 class MachineKeys(Networked):
@@ -96,7 +107,7 @@ class MachineKeys(Networked):
 
 class EnvironmentKeys(MachineKeys):
     os: Annotated[Literal["linux", "windows", "macos"], _AnyCase] = "linux"
-    skills_dir: str | None = None
+    skills_dir: Annotated[str, _matching(r"/[^\0]*", "must be an absolute path")] | None = None
     mcp_servers: list[McpServer] = []
 
 
@@ -106,7 +117,7 @@ class AgentKeys(Networked):
     timeout_sec: Seconds = 900
 
 
-class VerifierKeys(Table):
+class VerifierKeys(Networked):
     timeout_sec: Seconds = 600
     env: Variables = {}
     environment_mode: Annotated[VerifyMode, _AnyCase] | None = None

@@ -11,6 +11,7 @@ from appliance.documents import read_text
 from appliance.taskspec.tree import Tree
 
 VerifyMode = Literal["shared", "separate", "snapshot"]
+NetworkMode = Literal["no-network", "allowlist", "public"]
 
 ASSET_FOLDERS = ("environment/assets", "solution/assets", "tests/assets")
 
@@ -66,6 +67,21 @@ class Artifact:
 
 
 @dataclass(frozen=True)
+class Network:
+    mode: NetworkMode = "no-network"
+    allowed_hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class McpServer:
+    """A program to start in the machine, or the URL of one that speaks streamable HTTP."""
+
+    name: str
+    argv: tuple[str, ...] = ()
+    url: str | None = None
+
+
+@dataclass(frozen=True)
 class Task:
     name: str
     folder: Path
@@ -78,10 +94,14 @@ class Task:
     tests: Stage
     agent_user: str | None
     agent_timeout_sec: float
+    agent_network: Network
+    mcp_servers: tuple[McpServer, ...]
+    skills_dir: str | None
     artifacts: tuple[Artifact, ...]
     verify_mode: VerifyMode
     verify_environment: Environment
     verify_timeout_sec: float
+    verify_network: Network
     needs: Mapping[str, str]
     """What the task wants beyond a plain machine, by the manifest key that asks for it."""
 

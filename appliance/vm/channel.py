@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 
 from pydantic import JsonValue, ValidationError
@@ -14,6 +14,7 @@ from appliance.errors import AleError, GuestError, HostError, TaskError
 from guest_agent import wire
 from guest_agent.wire import Frame, Kind
 
+_INPUT_BLOCK = 64 * limits.KIB
 _PIPE_BYTES = limits.MIB
 _MOST_UNACKNOWLEDGED = wire.WINDOW + 2 * _PIPE_BYTES
 
@@ -33,9 +34,10 @@ class Channel:
         self.patience = patience
         self.fault: GuestError | HostError | None = None
         self._writer = writer
-        self._jobs: dict[int, Job] = {}
+        self.jobs: dict[int, Job] = {}
         self._streams = itertools.count(1)
         self._heard = asyncio.Event()
+        self._sending = asyncio.Lock()
         self._listener = asyncio.create_task(self._listen(reader))
 
     @contextmanager
@@ -45,19 +47,23 @@ class Channel:
             limit = wire.MAX_PAYLOAD // limits.KIB
             raise TaskError(f"a command and its variables are over the limit of {limit} KiB")
         job = Job(self, next(self._streams))
-        self._jobs[job.stream] = job
         self.send(Kind.START, job.stream, request)
         try:
             yield job
         finally:
-            job.kill()
-            del self._jobs[job.stream]
+            job.close()
 
     def send(self, kind: Kind, stream: int, payload: bytes = b"") -> None:
         if self._writer.transport.get_write_buffer_size() > _MOST_UNACKNOWLEDGED:
             self.fail("the guest stopped reading its channel")
         if not self.fault:
             self._writer.write(bytes(Frame(kind, stream, payload)))
+
+    async def send_in_turn(self, kind: Kind, stream: int, payload: bytes) -> None:
+        """For bulk data, which must wait for the guest to read what went before."""
+        async with self._sending:
+            await self._writer.drain()
+            self.send(kind, stream, payload)
 
     async def ping(self, within: float) -> None:
         """Fail the channel unless the guest says something in time."""
@@ -73,8 +79,8 @@ class Channel:
         """End every job, now and later, with the first fault that the channel had."""
         self.fault = self.fault or blame(reason)
         self._heard.set()
-        for job in self._jobs.values():
-            job.frames.put_nowait(None)
+        for job in self.jobs.values():
+            job.interrupt()
         return self.fault
 
     async def close(self) -> None:
@@ -96,46 +102,112 @@ class Channel:
         self.fail("the machine's QEMU process ended unexpectedly", HostError)
 
     def _deliver(self, frame: Frame) -> None:
-        if frame.kind not in (Kind.STDOUT, Kind.STDERR, Kind.END, Kind.PONG):
+        if frame.kind in (Kind.START, Kind.KILL, Kind.PING, Kind.STDIN):
             raise ValueError(f"only the host sends {frame.kind.name}")
-        if (job := self._jobs.get(frame.stream)) and frame.payload:
-            job.unacknowledged += len(frame.payload)
-            if job.unacknowledged > _MOST_UNACKNOWLEDGED:
-                raise ValueError("it sent more than it had credit for")
-            job.frames.put_nowait(frame)
+        if frame.kind is Kind.ACCEPT:
+            self._accept(frame.stream, self.jobs.get(int.from_bytes(frame.payload)))
+        elif job := self.jobs.get(frame.stream):
+            job.receive(frame)
+
+    def _accept(self, stream: int, listener: "Job | None") -> None:
+        if stream < wire.FIRST_ACCEPTED or stream in self.jobs:
+            raise ValueError(f"stream {stream} is not the guest's to start")
+        if listener and listener.on_accept:
+            listener.on_accept(Job(self, stream))
+        else:
+            self.send(Kind.KILL, stream)
 
 
 class Job:
-    """One request in the guest. Iterate over it for its output; `ending` is then set."""
+    """One stream in the guest. Iterate over it for its output; `ending` is then set."""
 
     def __init__(self, channel: Channel, stream: int) -> None:
+        channel.jobs[stream] = self
         self.stream = stream
-        self.frames: asyncio.Queue[Frame | None] = asyncio.Queue()
         self.unacknowledged = 0
         self.ending: Ending | None = None
+        self.output_has_ended = False
+        self.on_accept: Callable[[Job], None] | None = None
         self._channel = channel
+        self._frames: asyncio.Queue[Frame | None] = asyncio.Queue()
+        self._signals: set[Kind] = set()
         self._consumed = 0
+        self._credit = wire.INPUT_WINDOW
+        self._credited = asyncio.Event()
+
+    @property
+    def error(self) -> str | None:
+        return self.ending.error if self.ending else None
+
+    def receive(self, frame: Frame) -> None:
+        """Raises ValueError if the guest had no right to send it."""
+        if frame.kind is Kind.CREDIT:
+            self._credit = min(wire.INPUT_WINDOW, self._credit + int.from_bytes(frame.payload))
+        elif frame.kind in (Kind.STDOUT, Kind.STDERR):
+            self.unacknowledged += len(frame.payload)
+            if self.unacknowledged > _MOST_UNACKNOWLEDGED:
+                raise ValueError("it sent more than it had credit for")
+            if frame.payload:
+                self._frames.put_nowait(frame)
+        elif frame.kind not in self._signals:
+            self._signals.add(frame.kind)
+            self.output_has_ended |= frame.kind in (Kind.EOF, Kind.END)
+            self._frames.put_nowait(frame)
+        self._credited.set()
+
+    def interrupt(self) -> None:
+        """Wake whatever waits on this job, to find the channel's fault."""
+        self._frames.put_nowait(None)
+        self._credited.set()
 
     def kill(self) -> None:
         """End the job's whole process tree, unless the job has ended by itself."""
-        if not self.ending:
+        if Kind.END not in self._signals:
             self._channel.send(Kind.KILL, self.stream)
 
+    def close(self) -> None:
+        self.kill()
+        del self._channel.jobs[self.stream]
+
+    async def write(self, data: bytes) -> None:
+        at = 0
+        while at < len(data):
+            if self._channel.fault or Kind.END in self._signals:
+                raise BrokenPipeError("the guest's end is closed")
+            if not self._credit:
+                self._credited.clear()
+                await self._credited.wait()
+                continue
+            block = data[at : at + min(self._credit, _INPUT_BLOCK)]
+            self._credit -= len(block)
+            at += len(block)
+            await self._channel.send_in_turn(Kind.STDIN, self.stream, block)
+
+    def write_eof(self) -> None:
+        self._channel.send(Kind.EOF, self.stream)
+
     async def __aiter__(self) -> AsyncIterator[Frame]:
-        while not self.ending:
-            frame = await self._next()
-            if frame.kind is Kind.END:
-                self.ending = self._parse(frame.payload)
-            else:
-                self._acknowledge(len(frame.payload))
+        while frame := await self.next():
+            if frame.kind in (Kind.STDOUT, Kind.STDERR):
                 yield frame
 
-    async def _next(self) -> Frame:
+    async def next(self) -> Frame | None:
+        """None once the job has ended."""
+        if self.ending:
+            return None
+        frame = await self._wait()
+        if frame.kind is Kind.END:
+            self.ending = self._parse(frame.payload)
+            return None
+        self._acknowledge(len(frame.payload))
+        return frame
+
+    async def _wait(self) -> Frame:
         channel = self._channel
-        while not (channel.fault and self.frames.empty()):
+        while not (channel.fault and self._frames.empty()):
             try:
                 async with asyncio.timeout(channel.patience / 4):
-                    if frame := await self.frames.get():
+                    if frame := await self._frames.get():
                         return frame
             except TimeoutError:
                 await channel.ping(channel.patience)

@@ -40,6 +40,11 @@ class Hardware:
     image: Path
     scratch: Path
     payload: Path
+    bundle: Path
+
+    @property
+    def read_only_disks(self) -> tuple[Path, ...]:
+        return self.image, self.payload, self.bundle
 
 
 def domain_xml(
@@ -87,6 +92,7 @@ def _add_devices(devices: Element, hardware: Hardware, emulator: Path, socket: P
     _add_disk(devices, "vda", "image", hardware.image)
     _add_disk(devices, SCRATCH_DEVICE, "scratch", hardware.scratch)
     _add_disk(devices, "vdc", "payload", hardware.payload)
+    _add_disk(devices, "vdd", "bundle", hardware.bundle)
     _add(_add(devices, "controller", type="virtio-serial"), "address", type="virtio-mmio")
     channel = _add(devices, "channel", type="unix")
     _add(channel, "source", mode="bind", path=f"{socket}.channel")

@@ -22,6 +22,8 @@ class Disks:
     image: Path
     scratch: Path
     """The machine writes to a copy of this one."""
+    bundle: Path | None = None
+    """A harness's programs."""
 
 
 @asynccontextmanager

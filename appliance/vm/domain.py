@@ -54,7 +54,7 @@ class Domain:
         hardware = self._hardware
         self._rules.write_bytes(
             sandbox.arguments(
-                readable=[hardware.kernel, hardware.initramfs, hardware.image, hardware.payload],
+                readable=[hardware.kernel, hardware.initramfs, *hardware.read_only_disks],
                 writable=[hardware.scratch, self.overlay],
                 devices=[Path("/dev/kvm")] if hardware.shape.accelerator == "kvm" else [],
             )

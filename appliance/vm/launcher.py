@@ -90,6 +90,7 @@ class Launcher:
             image=disks.image,
             scratch=scratch,
             payload=payload,
+            bundle=disks.bundle or self._state.account.share(drive.blank(folder / "no-bundle")),
         )
 
 

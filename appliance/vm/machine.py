@@ -4,7 +4,8 @@ import asyncio
 import os
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +13,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from appliance.errors import GuestError
+from appliance.host.pipes import Pipe
 from appliance.host.threads import in_thread
 from appliance.taskspec.model import Artifact
 from appliance.vm import payload as drive
@@ -19,6 +21,7 @@ from appliance.vm.archive import Receiver
 from appliance.vm.channel import Channel, Ending, Job
 from appliance.vm.definition import Hardware
 from appliance.vm.domain import Domain
+from appliance.vm.forwards import GuestPipe
 from appliance.vm.payload import Payload
 from guest_agent.accounts import Account
 from guest_agent.wire import Kind
@@ -38,6 +41,7 @@ class Command:
     user: str = "root"
     cwd: str = "/"
     env: Mapping[str, str] = field(default_factory=dict)
+    stdin: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -66,15 +70,29 @@ class Machine:
 
     async def run(self, command: Command, on_output: OnOutput = _ignore) -> Exit:
         """Wait for the command's own exit. At the deadline its whole process tree is killed."""
-        request = {"argv": list(command.argv), "user": command.user, "cwd": command.cwd}
-        with self.channel.start(
-            "run", **request, env={"PATH": _DEFAULT_PATH, **command.env}
-        ) as job:
+        with (
+            self._start(command, has_input=command.stdin is not None) as job,
+            _feeding(job, command.stdin),
+        ):
             timed_out = not await self._follow(job, on_output, command.timeout_sec)
             ending = await self._stop(job, on_output)
         if ending.error:
             raise GuestError(f"cannot run {command.argv[0]} as {command.user}: {ending.error}")
         return Exit(ending.code, timed_out)
+
+    @contextmanager
+    def spawn(self, command: Command, on_error_output: OnOutput = _ignore) -> Iterator[Pipe]:
+        """A program's standard input and output. It lives until the block ends."""
+        with self._start(command, has_input=True) as job:
+            yield GuestPipe(job, on_error_output)
+
+    def _start(self, command: Command, *, has_input: bool) -> AbstractContextManager[Job]:
+        request = {"argv": list(command.argv), "user": command.user, "cwd": command.cwd}
+        env = {"PATH": _DEFAULT_PATH, **command.env}
+        return self.channel.start("run", **request, env=env, has_input=has_input)
+
+    async def mount_bundle(self) -> None:
+        await self._ask("mount_bundle")
 
     async def put(self, payload: Payload) -> None:
         """Insert the payload's ISO, unpack it, and eject it."""
@@ -151,6 +169,21 @@ class Machine:
             await in_thread(self.domain.require_running)
             raise
         return job.ending
+
+
+@contextmanager
+def _feeding(job: Job, data: bytes | None) -> Iterator[None]:
+    async def feed() -> None:
+        if data is not None:
+            with suppress(OSError):  # a program need not read its input
+                await job.write(data)
+                job.write_eof()
+
+    feeder = asyncio.create_task(feed())
+    try:
+        yield
+    finally:
+        feeder.cancel()
 
 
 def _parsed(form: TypeAdapter[T], value: object) -> T:

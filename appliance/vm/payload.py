@@ -49,6 +49,9 @@ class Payload:
     ) -> None:
         self._add(path, tarfile.REGTYPE, mode, owner, content).size = size
 
+    def add_copy(self, path: str, source: Path, mode: int) -> None:
+        self.add_file(path, lambda: source.open("rb"), source.stat().st_size, mode)
+
     def add_text(self, path: str, text: str, mode: int = 0o644, owner: Owner = ROOT) -> None:
         data = text.encode()
         self.add_file(path, partial(io.BytesIO, data), len(data), mode, owner)

@@ -30,6 +30,7 @@ class SavedMemory(Record):
 
     shape: Shape
     boot_image: str
+    bundle: str | None = None
     qemu: str
     protocol: int
 
@@ -64,7 +65,8 @@ class Snapshot:
     def images(self) -> set[str]:
         """The keys of the images that it cannot run without."""
         memory = self.record.memory
-        return {self.record.image, memory.boot_image} if memory else {self.record.image}
+        for_memory = (memory.boot_image, memory.bundle) if memory else ()
+        return {self.record.image, *filter(None, for_memory)}
 
     @property
     def size_bytes(self) -> int:
@@ -96,7 +98,14 @@ class Snapshots:
 
     @asynccontextmanager
     async def take(
-        self, machine: Machine, episode_id: str, image: Image, boot: Image, *, with_memory: bool
+        self,
+        machine: Machine,
+        episode_id: str,
+        image: Image,
+        boot: Image,
+        bundle: Image | None,
+        *,
+        with_memory: bool,
     ) -> AsyncIterator[Snapshot]:
         """Snapshot a machine, which then runs on. Nothing prunes the snapshot while it is held."""
         with self._state.workspace.directory() as draft:
@@ -104,6 +113,7 @@ class Snapshots:
             memory = SavedMemory(
                 shape=machine.hardware.shape,
                 boot_image=boot.key,
+                bundle=bundle.key if bundle else None,
                 qemu=qemu_identity(),
                 protocol=wire.VERSION,
             )

@@ -1,0 +1,46 @@
+"""Ask the model, run the tools that it calls, and repeat until it calls none."""
+
+from contextlib import AsyncExitStack
+
+from appliance.harnesses.base import Harness, Session
+from appliance.harnesses.builtin.context import Context
+from appliance.harnesses.builtin.skills import describe_skills
+from appliance.harnesses.builtin.tools import Toolbox, own_tools
+
+_SYSTEM = """\
+You are doing a task on a Linux machine, as the account {user}, in {workdir}. Nobody will answer \
+questions. Use the tools until the task is done, and check your work. A reply that calls no tool \
+ends your turn for good."""
+_GO_ON = "Your reply was cut off at its length limit. Go on, in smaller steps."
+_MOST_CUT_OFF_IN_A_ROW = 3
+
+
+class Builtin(Harness):
+    name = "builtin"
+
+    async def act(self, session: Session) -> None:
+        async with AsyncExitStack() as stack:
+            tools = Toolbox(own_tools(session))
+            for server in session.task.mcp_servers:
+                from appliance.harnesses.builtin.mcp_tools import (
+                    tools_of,
+                )  # the SDK is slow to load
+
+                tools.add(await stack.enter_async_context(tools_of(session, server)))
+            system = _SYSTEM.format(user=session.account.user, workdir=session.account.workdir)
+            await _work(
+                Context(session, system + await describe_skills(session), tools.offered), tools
+            )
+
+
+async def _work(context: Context, tools: Toolbox) -> None:
+    cut_off = 0
+    while True:
+        reply = await context.reply()
+        if reply.tool_calls:
+            cut_off = 0
+            context.answer([await tools.call(call) for call in reply.tool_calls])
+        elif reply.stop == "length" and (cut_off := cut_off + 1) < _MOST_CUT_OFF_IN_A_ROW:
+            context.say(_GO_ON)
+        else:
+            return

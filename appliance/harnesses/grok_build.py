@@ -1,0 +1,58 @@
+"""xAI's Grok Build."""
+
+import tomli_w
+
+from appliance.harnesses.base import FOLDER, ModelAccess
+from appliance.harnesses.program import (
+    MCP_START_SEC,
+    PATIENCE_SEC,
+    PROMPT,
+    TOKEN_VARIABLE,
+    Launch,
+    Program,
+    flag,
+    mcp_address,
+)
+from appliance.network.dialects.base import present
+from appliance.taskspec.model import Task
+from guest_agent.wire import BUNDLE
+
+_BACKENDS = {"openai-responses": "responses", "openai-chat-completions": "chat_completions"}
+_NOT_HERE = ("feedback", "image_gen", "remote_fetch", "telemetry", "title_refresh", "video_gen")
+_NEED_A_PERSON = "ask_user_question,enter_plan_mode,exit_plan_mode"
+
+
+class GrokBuild(Program):
+    name = "grok-build"
+    dialects = tuple(_BACKENDS)
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+    def launch(self, task: Task, model: ModelAccess) -> Launch:
+        served = present(
+            model=model.name,
+            base_url=f"{model.url}/v1",
+            env_key=TOKEN_VARIABLE,
+            api_backend=_BACKENDS[model.dialect],
+            context_window=model.context_tokens,
+            reasoning_efforts=model.effort and [{"value": model.effort}],
+            inference_idle_timeout_secs=PATIENCE_SEC,
+        )
+        config = {
+            "models": dict.fromkeys(("default", "session_summary", "web_search"), model.name),
+            "model": {model.name: served},
+            "features": dict.fromkeys(_NOT_HERE, False),
+            "harness": {"disable_codebase_upload": True},
+            "mcp_servers": {
+                server.name: mcp_address(server) | {"startup_timeout_sec": MCP_START_SEC}
+                for server in task.mcp_servers
+            },
+        }
+        argv = [
+            *(f"{BUNDLE}/grok", "--prompt-file", PROMPT, "--model", model.name),
+            *("--output-format", "streaming-json", "--sandbox", "off", "--always-approve"),
+            *("--no-plan", "--disallowed-tools", _NEED_A_PERSON),
+            *flag("--reasoning-effort", model.effort),
+            *(() if model.has_web else ("--disable-web-search",)),
+        ]
+        env = {"GROK_HOME": FOLDER, "GROK_DISABLE_AUTOUPDATER": "1"}
+        return Launch(argv, env, {"config.toml": tomli_w.dumps(config)})
