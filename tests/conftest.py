@@ -13,11 +13,12 @@ import pytest
 from hypothesis import settings
 
 from appliance.host.state import VARIABLE
+from tests.models.server import ModelServer
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-MODEL_VARIABLES = re.compile(r"ANTHROPIC|CLAUDE|GEMINI|OPENAI|XAI|_API_KEY")
+MODEL_VARIABLES = re.compile(r"ANTHROPIC|CLAUDE|CODEX|GEMINI|GOOGLE|GROK|OPENAI|XAI|_API_KEY")
 
 MANIFEST = """\
 schema_version = "1.4+ale.1"
@@ -90,6 +91,13 @@ def state_dir(tmp_path):
 @pytest.fixture
 def ale(tmp_path, state_dir):
     return Ale(tmp_path, state_dir)
+
+
+@pytest.fixture
+def model():
+    """A scripted model server. Give `ale run` its `options` and `variables`."""
+    with ModelServer() as server:
+        yield server
 
 
 @pytest.fixture

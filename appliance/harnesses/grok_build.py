@@ -18,8 +18,9 @@ from appliance.taskspec.model import Task
 from guest_agent.wire import BUNDLE
 
 _BACKENDS = {"openai-responses": "responses", "openai-chat-completions": "chat_completions"}
-_NOT_HERE = ("feedback", "image_gen", "remote_fetch", "telemetry", "title_refresh", "video_gen")
-_NEED_A_PERSON = "ask_user_question,enter_plan_mode,exit_plan_mode"
+_NEED_ITS_MAKER = ("feedback", "image_gen", "remote_fetch", "telemetry", "video_gen")
+_FOR_ITS_DISPLAY = ("title_refresh", "turn_summary")
+_USELESS_TOOLS = "ask_user_question,enter_plan_mode,exit_plan_mode,image_edit,send_feedback"
 
 
 class GrokBuild(Program):
@@ -40,7 +41,7 @@ class GrokBuild(Program):
         config = {
             "models": dict.fromkeys(("default", "session_summary", "web_search"), model.name),
             "model": {model.name: served},
-            "features": dict.fromkeys(_NOT_HERE, False),
+            "features": dict.fromkeys(_NEED_ITS_MAKER + _FOR_ITS_DISPLAY, False),
             "harness": {"disable_codebase_upload": True},
             "mcp_servers": {
                 server.name: mcp_address(server) | {"startup_timeout_sec": MCP_START_SEC}
@@ -50,7 +51,7 @@ class GrokBuild(Program):
         argv = [
             *(f"{BUNDLE}/grok", "--prompt-file", PROMPT, "--model", model.name),
             *("--output-format", "streaming-json", "--sandbox", "off", "--always-approve"),
-            *("--no-plan", "--disallowed-tools", _NEED_A_PERSON),
+            *("--no-plan", "--disallowed-tools", _USELESS_TOOLS),
             *flag("--reasoning-effort", model.effort),
             *(() if model.has_web else ("--disable-web-search",)),
         ]

@@ -55,6 +55,7 @@ class OpenclawCli(Program):
             *flag("--thinking", model.effort),
         ]
         env = {"OPENCLAW_STATE_DIR": FOLDER, "OPENCLAW_NO_RESPAWN": "1"}
+        env["NODE_DISABLE_COMPILE_CACHE"] = "1"  # it would be written, and never read
         return Launch(argv, env, {_CONFIG: json.dumps(config)})
 
 

@@ -19,7 +19,7 @@ from appliance.taskspec.hosts import parse_host
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"upgrade"}
 _HOP_BY_HOP |= {b"expect", b"host", b"proxy-authenticate", b"proxy-authorization"}
-_LOCAL = "localhost,.localhost,ale,127.0.0.1,127.0.0.0/8,0.0.0.0,::1"
+_LOCAL = "localhost,.localhost,ale,127.0.0.1,0.0.0.0,::1"
 _numbers = itertools.count(1)
 
 
@@ -34,7 +34,9 @@ class Egress:
     def variables(self, address: str) -> dict[str, str]:
         """What sends a stage's programs to this proxy, when it listens at `address`."""
         url = f"http://{self._user}@{address}" if self._user else f"http://{address}"
-        lower = {"http_proxy": url, "https_proxy": url, "no_proxy": _LOCAL}
+        # The rest of 127/8 is the machine's own too, unless the operator has a mirror there.
+        local = _LOCAL if self._dialer.reach.lab_hosts.has_loopback else f"{_LOCAL},127.0.0.0/8"
+        lower = {"http_proxy": url, "https_proxy": url, "no_proxy": local}
         upper = {name.upper(): value for name, value in lower.items()}
         return lower | upper | {"NODE_USE_ENV_PROXY": "1"}
 

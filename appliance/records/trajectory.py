@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 import shutil
 import uuid
 from collections.abc import Iterable
@@ -21,6 +22,7 @@ _BLOBS = "blobs"
 _PICTURES = {f"image/{kind}": kind for kind in ("gif", "jpeg", "png", "webp")}
 _DROPPED = "[dropped: the trajectory has reached the policy's output.trajectory_mb]"
 _ENTRY_BYTES = 256
+_PUNCTUATION = re.compile(r"[\W_]")
 
 
 class Trajectory:
@@ -111,11 +113,8 @@ class Trajectory:
         return text.strip() not in ("", self._instruction)
 
     def _answer(self, result: ToolResult) -> None:
-        key, wanted = (
-            ("tool_call_id", result.call_id) if result.call_id else ("function_name", result.name)
-        )
         for index, (step, call) in enumerate(self._unanswered):
-            if call[key] == wanted:
+            if _is_answered_by(call, result):
                 del self._unanswered[index]
                 entry = _without_nulls(
                     source_call_id=call["tool_call_id"],
@@ -181,6 +180,13 @@ def copy(episode: Path, target: Path) -> Path:
 
 def _described(agent: AgentIdentity) -> Json:
     return _without_nulls(name=agent.harness, version=agent.version, model_name=agent.model)
+
+
+def _is_answered_by(call: Json, result: ToolResult) -> bool:
+    if not result.call_id:
+        return bool(call["function_name"] == result.name)
+    # OpenClaw sends an id back without its punctuation.
+    return _PUNCTUATION.sub("", call["tool_call_id"]) == _PUNCTUATION.sub("", result.call_id[:200])
 
 
 def _metrics(reply: Reply, cost: float | None) -> Json | None:

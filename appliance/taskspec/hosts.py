@@ -63,6 +63,10 @@ class HostList:
     def __init__(self, entries: Iterable[str]) -> None:
         self._patterns = [HostPattern.parse(entry) for entry in entries]
 
+    @property
+    def has_loopback(self) -> bool:
+        return any(not isinstance(p.hosts, str) and p.hosts.is_loopback for p in self._patterns)
+
     def covers(self, host: str | Address, port: int) -> bool:
         return any(pattern.covers(host, port) for pattern in self._patterns)
 

@@ -20,7 +20,7 @@ ROUTES = {
     "/v1/messages": wire.anthropic,
     "/v1/responses": wire.responses,
     "/v1/chat/completions": wire.chat,
-    "/v1beta/models/{model}:{method}": wire.gemini,
+    "/{version}/models/{model}:{method}": wire.gemini,
 }
 
 

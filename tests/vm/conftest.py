@@ -12,6 +12,7 @@ import pytest
 
 from appliance import shipped
 from appliance.host.state import State
+from tests import atif
 from tests.rig import Rig, scratch_state
 
 
@@ -85,7 +86,20 @@ class Recorded:
 
     @property
     def events(self):
-        return [json.loads(line) for line in self.read("trace.execution.jsonl").splitlines()]
+        return self.trace("execution")
+
+    def trace(self, name):
+        return [json.loads(line) for line in self.read(f"trace.{name}.jsonl").splitlines()]
+
+    @property
+    def trajectory(self):
+        """As Harbor's own models read it."""
+        return atif.parse(self.read("trajectory.json"))
+
+    @property
+    def observations(self):
+        steps = [step for step in self.trajectory.steps if step.observation]
+        return [result.content for step in steps for result in step.observation.results]
 
     def assert_signed_and_gone(self, ale):
         ale("lock", "verify", self.folder)
@@ -115,6 +129,17 @@ def graded(ale):
         return recorded
 
     return call
+
+
+@pytest.fixture
+def with_model(graded, model):
+    """Run a task with a harness and the scripted model."""
+
+    def run(task, agent, *options, **more):
+        arguments = ("--agent", agent, *model.options, "--allow-emulation", *options)
+        return graded("run", task, *arguments, **more, **model.variables)
+
+    return run
 
 
 @pytest.fixture

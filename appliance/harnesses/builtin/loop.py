@@ -11,7 +11,7 @@ _SYSTEM = """\
 You are doing a task on a Linux machine, as the account {user}, in {workdir}. Nobody will answer \
 questions. Use the tools until the task is done, and check your work. A reply that calls no tool \
 ends your turn for good."""
-_GO_ON = "Your reply was cut off at its length limit. Go on, in smaller steps."
+_GO_ON = "Your reply was cut off, or its tool call was malformed. Go on, in smaller steps."
 _MOST_CUT_OFF_IN_A_ROW = 3
 
 

@@ -22,7 +22,11 @@ _MESSAGES = Route("/messages")
 _ROUTES = {"/messages": _MESSAGES, "/messages/count_tokens": Route("/messages/count_tokens", False)}
 _LOCAL_TOOLS = ("custom", "bash_", "computer_", "memory_", "text_editor_", "tool_search_tool_")
 _WEB_TOOLS = ("web_search_", "web_fetch_")
-_STOPS: dict[str, Stop] = {"refusal": "refusal", "max_tokens": "length"}
+_STOPS: dict[str, Stop] = {
+    "refusal": "refusal",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
 _DELTAS = ("text", "thinking", "signature", "partial_json")
 _MOST_OUTPUT = 32_000
 

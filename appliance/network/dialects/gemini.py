@@ -27,7 +27,11 @@ _PATH = re.compile(
 _LOCAL_TOOLS = ("functionDeclarations", "computerUse")
 _WEB_TOOLS = ("googleSearch", "googleSearchRetrieval", "urlContext")
 _REFUSALS = ("BLOCKLIST", "IMAGE_SAFETY", "PROHIBITED_CONTENT", "RECITATION", "SAFETY", "SPII")
-_STOPS: dict[str, Stop] = {"MAX_TOKENS": "length", **dict.fromkeys(_REFUSALS, "refusal")}
+_UNFINISHED = ("CONTINUATION", "MALFORMED_FUNCTION_CALL", "MAX_TOKENS", "UNEXPECTED_TOOL_CALL")
+_STOPS: dict[str, Stop] = {
+    **dict.fromkeys(_UNFINISHED, "length"),
+    **dict.fromkeys(_REFUSALS, "refusal"),
+}
 
 
 class Gemini(Dialect):

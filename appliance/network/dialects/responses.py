@@ -52,6 +52,8 @@ class Responses(Dialect):
         if not web and any(map(body.get, ("plugins", "search_parameters"))):
             yield "the provider's web search"
         items = tables(body.get("input"))
+        if any(item.keys() <= {"id", "type"} and item.get("id") for item in items):
+            yield STORED
         for part in nested(items, "content", "output"):
             if part.get("file_id") or part.get("type") == "item_reference":
                 yield STORED

@@ -152,9 +152,12 @@ class Gateway:
         reply, cost = answer.reply, None
         is_whole = not failure and bool(reply.stop or not call.route.is_metered)
         if call.route.is_metered and (is_whole or reply.tokens):
-            cost = self.meter.add(reply, is_turn=self.upstream.provider.dialect.is_turn(call.body))
+            is_turn = self.upstream.provider.dialect.is_turn(call.body)
+            cost = self.meter.add(reply, is_turn=is_turn)
             self._trajectory.replied(reply, call_id, cost)
-            self.last_reply = reply if is_whole else self.last_reply
+            self.last_reply = (
+                reply if is_whole and (is_turn or not self.last_reply) else self.last_reply
+            )
         tokens = vars(reply.tokens) if reply.tokens else {}
         self._log(
             call,
