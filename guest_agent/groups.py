@@ -28,7 +28,11 @@ def prepare() -> None:
 
 def members() -> list[int]:
     """Every live process of every job, as the caller's PID namespace numbers them."""
-    return [int(pid) for file in _TASK.glob("*/cgroup.procs") for pid in file.read_text().split()]
+    pids: list[int] = []
+    for name in os.listdir(_TASK):
+        with suppress(OSError):  # not a group, or that of a job that has just ended
+            pids += map(int, (_TASK / name / "cgroup.procs").read_bytes().split())
+    return pids
 
 
 class Group:

@@ -9,7 +9,7 @@ from guest_agent import wire
 from guest_agent.wire import Frame, Kind
 
 _PAGE = 4096
-_PAGES_AT_ONCE = 32
+_PAGES_AT_ONCE = 64
 
 
 class Link:

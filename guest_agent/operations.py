@@ -32,7 +32,12 @@ def account(root: TaskRoot, user: str) -> accounts.Account | None:
 
 
 def run(
-    root: TaskRoot, argv: list[str], user: str, cwd: str, env: dict[str, str], has_input: bool
+    root: TaskRoot,
+    argv: list[str],
+    user: str,
+    cwd: str,
+    env: dict[str, str],
+    has_input: bool = False,
 ) -> None:
     root.enter()
     account = accounts.find(user)

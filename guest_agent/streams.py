@@ -99,7 +99,7 @@ class Stream:
             return
         del self._unwritten[:count]
         self._written += count
-        if self._written >= wire.INPUT_WINDOW // 2:
+        if self._written >= wire.INPUT_WINDOW // 4:
             self.link.send(Kind.CREDIT, self.number, self._written.to_bytes(4))
             self._written = 0
         if self._unwritten:

@@ -17,7 +17,7 @@ VERSION = 2
 PORT = "org.ale.agent"
 MAX_PAYLOAD = 256 << 10
 WINDOW = 1 << 20
-INPUT_WINDOW = 256 << 10
+INPUT_WINDOW = 512 << 10
 MAX_STREAMS = 256
 FIRST_ACCEPTED = 1 << 31
 LOOPBACK = "127.0.0.1"
@@ -66,7 +66,7 @@ class Decoder:
             end = _HEADER.size + length
             if len(self._buffer) < end:
                 return
-            payload = bytes(self._buffer[_HEADER.size : end])
+            payload = bytes(memoryview(self._buffer)[_HEADER.size : end])
             del self._buffer[:end]
             yield Frame(kind, stream, payload)
 

@@ -51,7 +51,7 @@ def pytest_pyfunc_call(pyfuncitem):
     if not inspect.iscoroutinefunction(test := pyfuncitem.obj):
         return None
     arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}
-    asyncio.run(test(**arguments))
+    asyncio.run(asyncio.wait_for(test(**arguments), 600))
     return True
 
 

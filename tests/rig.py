@@ -23,7 +23,7 @@ def scratch_state():
     return Path(os.environ.get("ALE_TEST_STATE_DIR") or default.with_name(f"{default.name}-test"))
 
 
-def _quietly(image, data):
+def quietly(image, data):
     pass
 
 
@@ -37,20 +37,25 @@ class Rig:
     @asynccontextmanager
     async def open(cls, state):
         async with (
-            Hypervisor.open(state, PATIENCE_SEC, _quietly) as hypervisor,
-            Library(state).recipe(recipes.BASE, _quietly) as base,
+            Hypervisor.open(state, PATIENCE_SEC, quietly) as hypervisor,
+            Library(state).recipe(recipes.BASE, quietly) as base,
         ):
             yield cls(state, hypervisor, base)
 
     @asynccontextmanager
-    async def disks(self):
-        async with disks.blank(self.state, 1024) as blank:
-            yield disks.Disks(self.base.folder / DISK, blank)
+    async def disks(self, image=None, bundle=None):
+        async with disks.blank(self.state, 4096) as blank:
+            yield disks.Disks(
+                (image or self.base).folder / DISK, blank, bundle and bundle.folder / DISK
+            )
 
     @asynccontextmanager
-    async def machine(self, cpus=1, memory_mb=MEMORY_MB):
+    async def machine(self, cpus=1, memory_mb=MEMORY_MB, **images):
         template = await self.hypervisor.template(cpus, memory_mb)
-        async with self.disks() as pair, self.hypervisor.machine(template.origin, pair) as machine:
+        async with (
+            self.disks(**images) as pair,
+            self.hypervisor.machine(template.origin, pair) as machine,
+        ):
             yield machine
 
 

@@ -106,6 +106,8 @@ class Harness(ABC):
     efforts: ClassVar[tuple[str, ...]] = ()
     """The levels that it knows. With none, `--effort` is for the provider to judge."""
     bundle: ClassVar[str | None] = None
+    least_memory_mb: ClassVar[int] = 0
+    """In a smaller machine it would be killed, through no fault of the model's."""
     is_reference: ClassVar[bool] = False
     """A reference solution's deadline is stretched under emulation. An agent's never is."""
 

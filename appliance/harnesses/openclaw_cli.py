@@ -29,6 +29,7 @@ _CONFIG = "openclaw.json"
 class OpenclawCli(Program):
     name = "openclaw-cli"
     dialects = tuple(_APIS)
+    least_memory_mb = 2048
     efforts = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
     def launch(self, task: Task, model: ModelAccess) -> Launch:

@@ -32,6 +32,8 @@ class Launch:
 class Program(Harness):
     """It only says how to start. The gateway sees to usage, limits and the trajectory."""
 
+    least_memory_mb = 1024
+
     def __init__(self) -> None:
         self.version = recipes.bundled_version(self.name)
 

@@ -12,7 +12,7 @@ from appliance.episode.engine import Engine
 from appliance.episode.episode import Episode
 from appliance.episode.evidence import Retention
 from appliance.episode.phases import run_episode
-from appliance.errors import AleError
+from appliance.errors import AleError, RefusedError
 from appliance.harnesses.agent import Agent
 from appliance.policy.admission import admit
 from appliance.records.events import Listener
@@ -36,6 +36,11 @@ class Run:
     def add(self, task: Task, agent: Agent, retention: Retention) -> Episode:
         """Queue an episode, or refuse its task. Nothing starts before `execute`."""
         admit(task, self._engine.policy)
+        if (has := task.environment.memory_mb) < (needs := agent.harness.least_memory_mb):
+            raise RefusedError(
+                f"{task.name} has an environment.memory_mb of {has}, "
+                f"and {agent.harness.name} alone needs {needs}; raise it, or use builtin"
+            )
         name = f"{task.name.lower().replace('/', '.')}-{secrets.token_hex(4)}"
         episode = Episode(self._engine, task, agent.identity, self.folder / name, self._listener)
         self.episodes.append(episode)

@@ -14,7 +14,7 @@ from appliance.errors import AleError, GuestError, HostError, TaskError
 from guest_agent import wire
 from guest_agent.wire import Frame, Kind
 
-_INPUT_BLOCK = 64 * limits.KIB
+_INPUT_BLOCK = 128 * limits.KIB
 _PIPE_BYTES = limits.MIB
 _MOST_UNACKNOWLEDGED = wire.WINDOW + 2 * _PIPE_BYTES
 

@@ -1,130 +1,26 @@
 """Speed, as ratios to a baseline measured in the same run. `./just bench` runs this."""
 
 import argparse
-import asyncio
-import json
 import os
-import subprocess
 import sys
-import tempfile
-import time
-from functools import partial
-from pathlib import Path
-from statistics import median
 
-from appliance import shipped
-from appliance.host.state import VARIABLE, State
-from appliance.taskspec.load import load_task
-from appliance.vm.machine import Command
-from tests.bench import baseline
-from tests.rig import Rig, qemu_process, scratch_state
+from appliance.host.state import State
+from tests.bench import egress, gateway, harnesses, machines, table
+from tests.rig import scratch_state
 
-MEMORY_MB = 2048
-COMMANDS = 30
-TRIVIAL = Path(__file__).parents[1] / "fixtures/trivial"
-DOCKING = shipped.TASKS / "space/fault_adaptive_spacecraft_docking"
+SECTIONS = {
+    module.__name__.rpartition(".")[2]: module for module in (machines, harnesses, gateway, egress)
+}
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of: {', '.join(SECTIONS)}")
+parser.add_argument("--boots", type=int, default=3, help="cold boots of the baseline")
+parser.add_argument("--runs", type=int, default=7, help="runs of the trivial task")
+options = parser.parse_args()
+if unknown := set(options.sections) - set(SECTIONS):
+    parser.error(f"there is no section {unknown.pop()}")
 
-def stopwatch(call):
-    started = time.monotonic()
-    value = call()
-    return time.monotonic() - started, value
-
-
-def ale_run(state, task, runs):
-    """The whole process's seconds, and its episode's result."""
-    command = [Path(sys.executable).with_name("ale"), "run", task, "--agent", "oracle", "--json"]
-    seconds, done = stopwatch(
-        lambda: subprocess.run(
-            [*command, "--runs-dir", runs],
-            env=os.environ | {VARIABLE: str(state.root)},
-            capture_output=True,
-            check=True,
-        )
-    )
-    (result,) = json.loads(done.stdout)["episodes"]
-    assert result["rewards"] == {"reward": 1}, result
-    return seconds, result
-
-
-def provision_seconds(result):
-    return next(p["duration_ms"] for p in result["phases"] if p["phase"] == "provision") / 1000
-
-
-async def idle_machine(state):
-    """The accelerator, a machine's private megabytes when idle, and its seconds for a command."""
-    async with Rig.open(state) as rig, rig.machine(memory_mb=MEMORY_MB) as machine:
-        await machine.run(Command(["/bin/true"], 60, user="user"))
-        await asyncio.sleep(5)
-        # A second machine of the template shares its pages, as on any host that is at work.
-        async with rig.machine(memory_mb=MEMORY_MB):
-            rollup = (qemu_process(machine.domain.pid) / "smaps_rollup").read_text()
-        fields = (line.split() for line in rollup.splitlines())
-        private_mb = sum(int(row[1]) for row in fields if row[0].startswith("Private_")) / 1024
-        times = []
-        for _ in range(COMMANDS):
-            started = time.monotonic()
-            assert (await machine.run(Command(["/bin/true"], 60, user="user"))).code == 0
-            times.append(time.monotonic() - started)
-        return rig.hypervisor.choice.accelerator, private_mb, median(times)
-
-
-async def baseline_machine(state, accelerator, boots):
-    """Seconds for a cold boot, a further SSH command, and one on a connection that is kept open."""
-    booting, new, kept = [], [], []
-    async with baseline.cloud_image(state, lambda *_: None) as folder:
-        for _ in range(boots):
-            with baseline.cold_boot(state, folder, accelerator, MEMORY_MB) as (seconds, connect):
-                booting.append(seconds)
-                time.sleep(15)  # let the rest of the boot finish
-                for _ in range(COMMANDS // boots):
-                    new.append(stopwatch(partial(baseline.run_on_new_connection, connect))[0])
-                with connect() as client:
-                    kept += [stopwatch(partial(baseline.run, client))[0] for _ in range(COMMANDS)]
-    return median(booting), median(new), median(kept)
-
-
-def row(measure, ours, theirs, result, target, is_met):
-    print(
-        f"| {measure} | {ours} | {theirs} | {result} | {target} | {'met' if is_met else 'MISSED'} |"
-    )
-
-
-def ratio_row(measure, ours, theirs, target):
-    times = (f"{s:.2f} s" if s >= 0.5 else f"{1000 * s:.0f} ms" for s in (ours, theirs))
-    row(measure, *times, f"{theirs / ours:.1f}x", f"{target}x", theirs / ours >= target)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--boots", type=int, default=3, help="cold boots of the baseline")
-    parser.add_argument("--runs", type=int, default=7, help="runs of the trivial task")
-    options = parser.parse_args()
-    state = State(scratch_state())
-    print("Measuring; this takes several minutes, and wants an idle host.", file=sys.stderr)
-
-    accelerator, private_mb, command = asyncio.run(idle_machine(state))
-    boot, ssh, open_ssh = asyncio.run(baseline_machine(state, accelerator, options.boots))
-    assert load_task(TRIVIAL).environment.memory_mb == MEMORY_MB
-    with tempfile.TemporaryDirectory() as runs:
-        _, *trivial = (ale_run(state, TRIVIAL, runs) for _ in range(options.runs + 1))
-        _, (docking, _) = (ale_run(state, DOCKING, runs) for _ in range(2))
-
-    print(f"Accelerator: {accelerator}; {os.cpu_count()} cores. Medians; caches warm.\n")
-    print("| Measure | Appliance | Baseline | Result | Target | |\n|---|---|---|---|---|---|")
-    ratio_row("Provision phase", median(provision_seconds(r) for _, r in trivial), boot, 30)
-    ratio_row("Whole `ale run`, trivial task", median(s for s, _ in trivial), boot, 7)
-    ratio_row("One command, against a new SSH connection", command, ssh, 8)
-    ratio_row("One command, against an open SSH connection", command, open_ssh, 8)
-    row(
-        "Private memory, idle 2 GB machine",
-        f"{private_mb:.0f} MB",
-        "",
-        "",
-        "120 MB",
-        private_mb < 120,
-    )
-    row("Docking oracle episode", f"{docking:.0f} s", "", "", "300 s", docking < 300)
-
-
-main()
+print("Measuring; this takes many minutes, and wants an idle host.", file=sys.stderr)
+print(f"{os.cpu_count()} cores. Medians; caches warm.\n\n{table.HEAD}")
+for name in options.sections or SECTIONS:
+    SECTIONS[name].measure(State(scratch_state()), options)

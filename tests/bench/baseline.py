@@ -26,6 +26,7 @@ cp "$root"/boot/vmlinuz-* kernel
 cp "$root"/boot/initrd.img-* initrd
 """
 BOOT_LIMIT_SEC = 300
+SPARE_PORT = 5001
 
 
 @asynccontextmanager
@@ -37,13 +38,19 @@ async def cloud_image(state, log):
             yield folder
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 @contextmanager
-def cold_boot(state, folder, accelerator, memory_mb):
+def cold_boot(state, folder, accelerator, memory_mb, spare_port=None):
     """Yields the seconds until a first command returned, and a way to open SSH connections."""
     logging.getLogger("paramiko").setLevel(logging.CRITICAL)
     key = paramiko.ECDSAKey.generate()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
+    pairs = {port: 22} | ({spare_port: SPARE_PORT} if spare_port else {})
+    forwarded = ",".join(f"hostfwd=tcp:127.0.0.1:{ours}-:{its}" for ours, its in pairs.items())
     features = "".join(f",{feature}=off" for feature in SLOW_WHEN_EMULATED)
     command = [
         *(programs.find("qemu-system-x86_64"), "-nodefaults", "-display", "none"),
@@ -52,7 +59,7 @@ def cold_boot(state, folder, accelerator, memory_mb):
         *("-kernel", "kernel", "-initrd", "initrd", "-append", "root=/dev/vda rw quiet"),
         *("-drive", "file=disk,format=raw,if=virtio,snapshot=on"),
         *("-drive", "file=seed.iso,format=raw,if=virtio,readonly=on"),
-        *("-nic", f"user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
+        *("-nic", f"user,model=virtio,restrict=on,{forwarded}"),
     ]
     _write_seed(folder / "seed.iso", key)
     with ExitStack() as stack:

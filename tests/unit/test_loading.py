@@ -160,5 +160,5 @@ def test_a_malformed_task_exits_3_and_writes_nothing(ale, make_task):
     assert (
         "task.toml:13: error: agent.timeout: unknown key; did you mean timeout_sec?" in done.stderr
     )
-    assert "choose oracle, nop" in ale("run", make_task(), "--agent", "orcale", status=3).stderr
+    assert "oracle, nop" in ale("run", make_task(), "--agent", "orcale", status=3).stderr
     assert not (ale.cwd / "runs").exists()

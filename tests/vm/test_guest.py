@@ -165,3 +165,11 @@ async def test_a_fork_may_have_several_processors(warm_state):
             1
         ].split()
         assert (cpus, round(int(megabytes) / 1024)) == ("2", 4)
+
+
+async def test_a_guest_can_settle_while_a_killed_job_is_being_cleared_away(warm_state):
+    async with Rig.open(warm_state) as rig, rig.machine() as machine:
+        for _ in range(30):
+            with machine.spawn(Command(["sh", "-c", "echo; exec sleep 600"], 60)) as pipe:
+                await pipe.read()
+            assert await machine.settle() == []

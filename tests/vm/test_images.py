@@ -3,6 +3,7 @@
 import json
 import secrets
 
+from appliance.host import site
 from appliance.imaging.image import DISK
 
 DOCKERFILE = """\
@@ -24,7 +25,8 @@ def test_env_workdir_and_user_reach_every_stage(graded, make_task, script):
     oracle = graded("run", task, "--agent", "oracle")
     agent = graded("run", task, "--agent", script(SHOW + "touch answer.txt"))
     rest = "|salt and pepper|/opt/tools|robot /home/robot /work|\n"
-    assert oracle.read("logs/setup.stdout") == f"root /opt/ale/setup{rest}"
+    with_a_network = oracle.read("logs/setup.stdout").replace(site.CA_IN_GUEST, "")
+    assert with_a_network == f"root /opt/ale/setup{rest}"
     assert oracle.read("logs/agent.stdout") == f"robot /home/robot/.ale-solution{rest}"
     assert agent.read("logs/agent.stdout") == f"robot /work{rest}"
     assert oracle.read("logs/verifier.stdout") == f"root /opt/ale/tests{rest}"

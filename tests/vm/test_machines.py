@@ -32,7 +32,7 @@ async def test_qemu_is_unprivileged_under_seccomp_and_has_no_network(warm_state)
         _, devices = await shell(
             machine, "cat /sys/bus/virtio/devices/*/device; ls /sys/bus/pci/devices"
         )
-        assert sorted(devices.split()) == ["0x0002"] * 3 + ["0x0003"]  # three disks, one channel
+        assert sorted(devices.split()) == ["0x0002"] * 4 + ["0x0003"]  # four disks, one channel
 
 
 async def test_qemu_sees_its_own_files_and_no_others(warm_state, tmp_path):

@@ -88,7 +88,7 @@ def test_a_program_solves_a_task_with_its_effort_servers_and_skills(run, model, 
 
     assert episode.outcome == ("completed", 1)
     assert '"effort": "low"' in model.calls[0].text
-    assert "How to read a table of tides" in model.calls[0].text
+    assert "tide-tables" in model.calls[0].text
     for heard in ("high_water is 31 dm", "low_water is 11 dm"):
         assert heard in str(episode.observations)
     calls = episode.trace("transport")
@@ -106,8 +106,17 @@ def test_a_program_needs_no_c_library_in_the_image_and_stops_at_its_turn_limit(
     run, make_task, model, name
 ):
     task = make_task({"environment/Dockerfile": NO_C_LIBRARY}, agent="timeout_sec = 1200")
+    manifest = task / "task.toml"
+    manifest.write_text(manifest.read_text().replace("memory_mb = 1024", "memory_mb = 2048"))
     episode = run(name, task, "--max-turns", 1, commands=[SOLVE, "rm answer.txt"], status=2)
     assert (episode.outcome, len(model.calls)) == (("budget_exceeded", 1), 1)
+
+
+def test_a_machine_too_small_for_a_program_is_refused(ale, make_task, model):
+    options = ("--agent", "openclaw-cli", *model.options)
+    assert (
+        "alone needs 2048" in ale("run", make_task(), *options, status=3, **model.variables).stderr
+    )
 
 
 def holds(path, needle):

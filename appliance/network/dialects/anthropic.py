@@ -52,7 +52,7 @@ class Anthropic(Dialect):
             yield "MCP servers for the provider to call"
         if any(map(body.get, ("container", "resumption", "thread"))):
             yield STORED
-        blocks = list(nested(body.get("messages"), "content", "source"))
+        blocks = nested(body.get("messages"), "content", "source")
         for block in blocks:
             if block.get("type") in ("url", "file", "container_upload"):
                 yield FETCHED if block["type"] == "url" else STORED

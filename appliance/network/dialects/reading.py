@@ -25,7 +25,8 @@ def table(value: object) -> Json:
 
 def tables(value: object) -> list[Json]:
     """The objects in a list; or the one object, as several APIs allow in a list's place."""
-    return list(filter(None, map(table, value if isinstance(value, list) else [value])))
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if item and isinstance(item, dict)]
 
 
 def text(value: object) -> str:
@@ -36,12 +37,14 @@ def count(value: object) -> int:
     return value if isinstance(value, int) and 0 < value < 1 << 53 else 0
 
 
-def nested(value: object, *keys: str) -> Iterator[Json]:
-    """Every object in `value`, and below it by way of `keys`."""
-    for item in tables(value):
-        yield item
+def nested(value: object, *keys: str) -> list[Json]:
+    """Every object in `value`, and below it by way of `keys`, level by level."""
+    found = tables(value)
+    for item in found:  # which grows on the way
         for key in keys:
-            yield from nested(item.get(key), *keys)
+            if isinstance(below := item.get(key), (dict, list)):
+                found += tables(below)
+    return found
 
 
 def arguments(value: object) -> Json:
