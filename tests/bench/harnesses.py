@@ -27,7 +27,9 @@ PROGRAMS = {
 # The baseline is given Node.js, and finds every package in npm's cache: it downloads nothing.
 BASELINE = """\
 FROM ale-bundler
-RUN npm install --global --ignore-scripts --force --prefix /tmp/once {packages} && rm -r /tmp/once
+RUN for npm in npm "npx --yes npm@11"; do \\
+    $npm install --global --ignore-scripts --force --prefix /tmp/once {packages}; \\
+    rm -r /tmp/once; done
 """
 INSTALL = "npm install --global --offline --no-audit --no-fund --prefix /opt/npm"
 
