@@ -27,7 +27,7 @@ test-all *options: check
 check:
     ruff check .
     ruff format --check .
-    mypy appliance guest_agent
+    mypy appliance guest_agent tui
     sh scripts/typecheck-tasks.sh
     lint-imports --no-logo
     ale lint tasks

@@ -74,7 +74,7 @@ class Toml:
             return model.model_validate(self.data)
         except ValidationError as error:
             raise InvalidFileError(
-                self.finding(detail["loc"], _explain(detail, model)) for detail in error.errors()
+                self.finding(detail["loc"], explain(detail, model)) for detail in error.errors()
             ) from None
 
     def finding(self, key: Key, message: str) -> Finding:
@@ -102,7 +102,7 @@ def _keys_by_line(text: str) -> Iterator[tuple[tuple[str, ...], int]]:
             yield (*table, *_KEY_PART.findall(assignment[1])), number
 
 
-def _explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
+def explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
     match detail["type"]:
         case "extra_forbidden":
             schema = model.model_json_schema()

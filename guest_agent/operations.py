@@ -57,6 +57,32 @@ def run(
         os._exit(127)
 
 
+def serve_ssh(root: TaskRoot, host_key: str, visitor: str, port: int, env: dict[str, str]) -> None:
+    """The keys go in memory, in a folder that only root can write."""
+    root.enter()
+    folder = Path(f"/dev/.visit-{port}")
+    folder.mkdir(exist_ok=True)
+    (folder / "authorized_keys").write_text(visitor)
+    (folder / "host_key").touch(0o600)
+    (folder / "host_key").write_bytes(bytes.fromhex(host_key))
+    os.dup2(1, 2)
+    # In the foreground, with this environment, and with neither passwords nor forwards.
+    argv = [
+        f"{wire.SSH_TOOLS}/dropbear",
+        "-F",
+        "-E",
+        "-e",
+        "-s",
+        "-j",
+        "-k",
+        "-m",
+        "-P",
+        os.devnull,
+    ]
+    argv += ["-r", f"{folder}/host_key", "-D", str(folder), "-p", f"{wire.LOOPBACK}:{port}"]
+    run(root, argv, "root", "/", env)
+
+
 def unpack(root: TaskRoot) -> None:
     """Remove the paths that the inserted payload replaces, then extract it over the task's root."""
     kernel.mount(root.disks["payload"], "/payload", "iso9660", kernel.RDONLY)
@@ -111,5 +137,5 @@ def _process_name(pid: int) -> str:
 
 BY_NAME: dict[str, Callable[..., object]] = {
     operation.__name__: operation
-    for operation in (account, run, unpack, mount_bundle, remove, collect, settle)
+    for operation in (account, run, serve_ssh, unpack, mount_bundle, remove, collect, settle)
 }

@@ -9,7 +9,7 @@ import signal
 import stat
 from pathlib import Path
 
-from guest_agent import kernel
+from guest_agent import kernel, wire
 from guest_agent.kernel import BIND, MOVE, NOATIME, NODEV, NOEXEC, NOSUID, RDONLY, REMOUNT
 
 HOSTNAME = "ale"
@@ -103,10 +103,14 @@ def _mount_kernel_views() -> None:
 def _mount_devices() -> None:
     dev = Path("/parts/dev")
     kernel.mount("tmpfs", str(dev), "tmpfs", NOSUID, "mode=755,size=1m")
-    for name, numbers in _DEVICES.items():
+    screen = {"fb0": (29, 0)} if Path("/dev/fb0").exists() else {}
+    for name, numbers in (_DEVICES | screen).items():
         os.mknod(dev / name, stat.S_IFCHR, os.makedev(*numbers))
         (dev / name).chmod(0o666)
     for name, target in _DEVICE_LINKS.items():
         (dev / name).symlink_to(target)
     kernel.mount("devpts", f"{dev}/pts", "devpts", NOSUID | NOEXEC, "ptmxmode=666,mode=620,gid=5")
     kernel.mount("tmpfs", f"{dev}/shm", "tmpfs", NOSUID | NODEV, "mode=1777")
+    tools = f"/parts{wire.SSH_TOOLS}"
+    kernel.mount("/ssh", tools, flags=BIND)
+    kernel.mount("/ssh", tools, flags=BIND | REMOUNT | NOSUID | NODEV | RDONLY)

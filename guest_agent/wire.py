@@ -21,6 +21,8 @@ INPUT_WINDOW = 512 << 10
 MAX_STREAMS = 256
 FIRST_ACCEPTED = 1 << 31
 LOOPBACK = "127.0.0.1"
+SSH_TOOLS = "/dev/.ssh"
+SFTP_SERVER = f"{SSH_TOOLS}/sftp-server"
 BUNDLE = "/opt/ale-harness"
 
 _HEADER = struct.Struct(">BII")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from appliance.cli import options
-from appliance.cli.output import ExitStatus, finish, megabytes, print_json, say
+from appliance.cli.output import ExitStatus, finish, print_json, say
+from appliance.text import megabytes
 
 if TYPE_CHECKING:
     from appliance.runs.upkeep import Garbage

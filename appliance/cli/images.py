@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer
 
 from appliance.cli import options
-from appliance.cli.output import megabytes, print_json, print_table
+from appliance.cli.output import print_json, print_table
+from appliance.text import megabytes
 
 if TYPE_CHECKING:
     from appliance.imaging.image import Image
@@ -27,9 +28,10 @@ def build(
     from appliance.cli.signals import run_until_signalled
     from appliance.host.state import State
     from appliance.runs.building import build_images
+    from appliance.runs.planning import passed_variables
 
     with show_progress() as listener:
-        work = build_images(State.locate(), targets or [], options.passed_variables(env), listener)
+        work = build_images(State.locate(), targets or [], passed_variables(env), listener)
         images = run_until_signalled(work)
     _print(images, as_json)
 

@@ -2,15 +2,15 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import get_args
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from appliance.cli.output import one_line
-from appliance.records.events import Event
+from appliance.records.events import Event, activity_of
 from appliance.records.result import Phase
+from appliance.text import one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FRAMES_PER_SEC = 6
@@ -65,24 +65,12 @@ class LiveView(Live):
                 mark, colour = ("✓", "green") if fields["outcome"] == "succeeded" else ("✗", "red")
                 took = f"{fields['duration_ms'] / 1000:.1f}s"
                 row.done[event.phase] = Text(f"{mark} {event.phase} {took}", colour)
-            case "build_output":
-                row.activity = f"building {fields['image']}: {_last_line(fields['data'])}"
-            case "step" if fields["step"]["source"] == "agent":
-                row.activity, row.is_model = (
-                    _doing(fields["step"]),
-                    bool(fields["step"]["llm_call_count"]),
-                )
+            case "step" | "build_output":
+                row.activity = activity_of(event) or row.activity
+            case "call":
+                row.is_model = True
             case "output" if not row.is_model:
-                row.activity = _last_line(fields["data"]) or row.activity
+                row.activity = activity_of(event) or row.activity
             case "episode_finished":
                 del self._rows[event.episode_id]
                 self.console.print(Text(event.episode_id, "bold"), row.phases(), sep="\n")
-
-
-def _doing(step: dict[str, Any]) -> str:
-    calls = (f"{c['function_name']} {c['arguments']!s:.200}" for c in step.get("tool_calls", ()))
-    return f"step {step['step_id']}: {next(calls, step['message'][:200])}"
-
-
-def _last_line(data: bytes) -> str:
-    return data[-400:].decode(errors="replace").strip().rpartition("\n")[2]

@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 from appliance import __version__
-from appliance.cli import episodes, host, images, records, snapshots, tasks
+from appliance.cli import (
+    board,
+    episodes,
+    host,
+    images,
+    records,
+    reports,
+    running,
+    snapshots,
+    tasks,
+    visiting,
+    watching,
+)
 from appliance.cli.output import ExitStatus, complain
 from appliance.errors import AleError
 
@@ -18,14 +30,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(episodes.run)
+app.command()(running.run)
+app.command()(watching.tui)
+app.command()(watching.status)
+app.command()(watching.steer)
+app.command()(visiting.shell)
+app.command()(reports.report)
+app.command()(reports.export)
 app.command()(episodes.validate)
 app.command()(episodes.regrade)
 app.command()(tasks.lint)
 app.command()(tasks.new)
 app.command()(host.doctor)
 app.command()(host.gc)
-for group in (images.app, snapshots.app, tasks.app, records.key_app, records.lock_app):
+for group in (board.app, images.app, snapshots.app, tasks.app, records.key_app, records.lock_app):
     app.add_typer(group, no_args_is_help=True)
 
 
@@ -52,3 +70,9 @@ def main() -> None:
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     sys.exit(ExitStatus.BAD_INPUT)
+
+
+def export_main() -> None:
+    """`ale-export`, which is `ale export`."""
+    sys.argv[:1] = ["ale", "export"]
+    main()

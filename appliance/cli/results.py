@@ -1,39 +1,59 @@
 """Print how episodes and validations ended."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import NoReturn
 
-from appliance.cli.output import ExitStatus, counted, dollars, finish, one_line, print_json, say
-from appliance.episode.episode import Episode
+from appliance.cli.output import ExitStatus, finish, print_json, say
 from appliance.errors import BuildError
-from appliance.records.result import Result, Status, Usage
+from appliance.records.result import Result, Usage
 from appliance.records.runlock import RunLock
+from appliance.records.stored import Stored
 from appliance.runs import validation
+from appliance.runs.run import Run
 from appliance.runs.validation import Attempt, Validation
+from appliance.text import counted, dollars, one_line
 
 _MOST_METRICS = 12
+_MOST_SHOWN = 20
 
 
-def report_episodes(episodes: list[Episode], as_json: bool) -> NoReturn:
-    ended = [(episode, episode.result) for episode in episodes if episode.result]
-    completed = sum(result.status is Status.COMPLETED for _, result in ended)
-    run_id = episodes[0].lock.run_id
+def report_run(run: Run, as_json: bool) -> NoReturn:
+    ids = [slot.record.id if slot.record else None for slot in run.slots]
+    if run.stopped_because and any(slot.is_open for slot in run.slots):
+        say(
+            f"stopped by {run.stopped_because}; `ale run {run.folder}` resumes it",
+            "yellow",
+            err=True,
+        )
+    report_episodes(run.folder, ids, as_json)
+
+
+def report_episodes(run: Path, ids: Sequence[str | None], as_json: bool) -> NoReturn:
+    """An id for each slot that has a record."""
+    ended = [Stored(run / name) for name in ids if name]
+    failures = [each.result.failure for each in ended if each.result.failure]
+    completed = len(ended) - len(failures)
     if as_json:
-        results = [r.model_dump(mode="json") | {"path": e.folder} for e, r in ended]
-        print_json({"run_id": run_id, "planned": len(episodes), "episodes": results})
+        results = [each.result.model_dump(mode="json") | {"path": each.folder} for each in ended]
+        print_json({"run_id": run.name, "planned": len(ids), "episodes": results})
     else:
-        for episode, result in ended:
-            _print_episode(episode, result)
-        unscored = len(episodes) - sum(result.rewards is not None for _, result in ended)
+        shown = (
+            ended if len(ended) <= _MOST_SHOWN else [e for e in ended if e.result.rewards is None]
+        )
+        for episode in shown[:_MOST_SHOWN]:
+            _print_episode(episode, episode.result)
+        unscored = len(ids) - sum(each.result.rewards is not None for each in ended)
         tail = f", {unscored} with no score" if unscored else ""
-        say(f"run {run_id}: {completed}/{len(episodes)} completed{tail}")
-    if any(r.failure and r.failure.error_type == BuildError.__name__ for _, r in ended):
+        tail += f"; `ale report {run}` has the scores" if len(ended) > 1 else ""
+        say(f"run {run.name}: {completed}/{len(ids)} completed{tail}")
+    if any(failure.error_type == BuildError.__name__ for failure in failures):
         finish(ExitStatus.BAD_INPUT)
-    finish(ExitStatus.OK if completed == len(episodes) else ExitStatus.INCOMPLETE)
+    finish(ExitStatus.OK if completed == len(ids) else ExitStatus.INCOMPLETE)
 
 
-def _print_episode(episode: Episode, result: Result) -> None:
+def _print_episode(episode: Stored, result: Result) -> None:
     seconds = (result.finished_at - result.started_at).total_seconds()
     colour = "red" if result.rewards is None else "yellow" if result.failure else "green"
     say(f"{result.status}  {episode.id}  ({seconds:.1f}s)", colour)
@@ -42,10 +62,9 @@ def _print_episode(episode: Episode, result: Result) -> None:
         _detail("metrics", ", ".join(f"{one_line(name):.60} {value:g}" for name, value in metrics))
     if result.usage:
         _detail("model", f"{episode.lock.agent.model}: {_usage(result.usage)}")
-    verdict = episode.outcome.verdict
     if result.failure:
         _detail("cause", result.failure.message)
-    elif verdict and (diagnostic := verdict.verification.get("diagnostic")):
+    elif diagnostic := episode.document("verification.json").get("diagnostic"):
         _detail("grader", f"{diagnostic!s:.500}")
     for flag in result.flags:
         is_told = result.failure and flag.message in result.failure.message
@@ -70,6 +89,7 @@ def _caveats(lock: RunLock) -> list[str]:
         caveats.add(f"emulated, so the task's own deadlines were x{lock.host.time_factor:g}{but}")
     if lock.gateway and lock.gateway.waited_sec:
         caveats.add(f"the agent's clock stopped for {lock.gateway.waited_sec:g} s of outages")
+    caveats |= {f"{each.by} did: {each.action}" for each in lock.interventions if each.by}
     if lock.regrade:
         caveats.add(f"a regrade of {lock.regrade.episode_id}")
     return sorted(caveats)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer
 
 from appliance.cli import options
-from appliance.cli.output import megabytes, print_json, print_table
+from appliance.cli.output import print_json, print_table
+from appliance.text import megabytes
 
 if TYPE_CHECKING:
     from appliance.vm.snapshots import Snapshot

@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from appliance.cli import options
-from appliance.cli.output import ExitStatus, counted, finish, one_line, print_json, say
+from appliance.cli.output import ExitStatus, finish, print_json, say
+from appliance.text import counted, one_line
 
 app = Typer(name="task", help="Work with task folders.")
 
@@ -69,3 +70,29 @@ def pack(
         print_json({"path": out, "tree_digest": digest})
     else:
         say(f"packed {task} into {out} ({digest})")
+
+
+@app.command("set")
+def make_set(
+    name: str,
+    version: str,
+    tasks: options.Tasks,
+    out: Annotated[Path, Option(help="The file to write. It must not exist yet.")],
+    private: Annotated[
+        bool, Option("--private", help="Keep its contents out of exports and HTML reports.")
+    ] = False,
+    env: options.Env = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a task set: these tasks exactly as they are now, with their anchors."""
+    from appliance.runs.planning import passed_variables
+    from appliance.taskspec import sets
+    from appliance.taskspec.load import load_tasks
+
+    made = sets.make_set(
+        name, version, load_tasks(tasks, passed_variables(env)), out, private=private
+    )
+    if as_json:
+        print_json({"path": out, "digest": made.digest, "tasks": list(made.members)})
+    else:
+        say(f"wrote {out}: {made.title}, with {counted(len(made.tasks), 'task')}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from appliance import limits
 from appliance.episode.networks import networked
+from appliance.episode.screens import recording
 from appliance.episode.session import AgentSession
 from appliance.episode.stages import StageExit, StageLog, Stager
 from appliance.errors import AleError, CallError, GuestError, TaskError, innermost
@@ -30,7 +31,7 @@ async def let_act(agent: Agent, stager: Stager) -> Failure | None:
     )
     # Outages can at most double the agent's time: it may be able to bring them about.
     clock = Clock(allowed, most_lost_sec=max(allowed, rules.time.provider_outage_sec))
-    was_interrupted = True
+    was_interrupted, episode.steering.clock = True, clock
     try:
         with closing(clock), StageLog(episode, "agent") as log:
             failure = await _take_turn(agent, stager, clock, log, trajectory)
@@ -39,6 +40,7 @@ async def let_act(agent: Agent, stager: Stager) -> Failure | None:
     except GuestError as error:
         raise TaskError(f"the agent could not be started: {error}") from None
     finally:
+        episode.steering.clock = None
         trajectory.write(episode.usage, was_interrupted)
 
 
@@ -48,6 +50,7 @@ async def _take_turn(
     async with AsyncExitStack() as stack:
         network = stager.episode.task.agent_network
         stager = await stack.enter_async_context(networked(stager, "agent", network))
+        await stack.enter_async_context(recording(stager.episode, stager.where.machine))
         session = AgentSession(stager, clock, log, trajectory)
         stops: list[asyncio.Future[Any]] = [clock.has_run_out]
         if agent.harness.bundle:

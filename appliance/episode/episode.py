@@ -3,7 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,13 +13,17 @@ from appliance import limits
 from appliance.documents import write_json
 from appliance.episode import provenance
 from appliance.episode.engine import Engine
+from appliance.episode.steering import Steering
 from appliance.episode.verdict import REWARD, VERIFICATION, Verdict
 from appliance.errors import AleError, InvalidFileError, RefusedError, TaskError
+from appliance.host import locks
 from appliance.host.threads import in_thread, to_completion
-from appliance.records import envelope, result, runlock
+from appliance.network.gateway.meter import Meter
+from appliance.records import runlock
 from appliance.records.events import EventLog, Listener
 from appliance.records.result import Failure, Flag, MachineOutcome, Result, Status, Usage
 from appliance.records.runlock import AgentIdentity, RunLock
+from appliance.records.sealing import seal
 from appliance.taskspec.model import Task
 
 
@@ -38,14 +42,15 @@ class Episode:
         self.task = task
         self.folder = folder
         self.id = folder.name
+        self.started_at = datetime.now(UTC)
         self.events = EventLog(
             folder, self.id, listener, engine.policy.rules.output.log_mb * limits.MIB
         )
-        self.usage: Usage | None = None
+        self.meter: Meter | None = None
+        self.steering = Steering(self)
         self.outcome = Outcome()
         self.held = AsyncExitStack()
         """Machines, images and snapshots. All are released before the episode is signed."""
-        self.result: Result | None = None
         self.lock = RunLock(
             run_id=folder.parent.name,
             episode_id=self.id,
@@ -56,6 +61,14 @@ class Episode:
             policy=provenance.of_policy(engine.policy),
             verification=runlock.Verification(mode=task.verify_mode),
         )
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.meter.usage if self.meter else None
+
+    def save_draft(self) -> None:
+        """What a resumed run needs in order to sign this episode, should the process die."""
+        write_json(self.folder / runlock.DRAFT, self.lock)
 
     def note(self, **fields: Any) -> None:
         """Put facts in the RunLock."""
@@ -90,8 +103,10 @@ class Episode:
     async def signed(self) -> AsyncIterator[None]:
         """However the block ends, the episode ends in a signed record and holds nothing."""
         self.folder.mkdir(parents=True)
-        started_at = datetime.now(UTC)
+        claim = ExitStack()
+        claim.enter_context(locks.shared(self.folder))  # or it would look abandoned
         try:
+            self.save_draft()
             yield
         except asyncio.CancelledError as stop:
             self._break(
@@ -107,7 +122,8 @@ class Episode:
                 Status.ENV_ERROR, error, f"a fault in the appliance:\n{traceback.format_exc()}"
             )
         finally:
-            await to_completion(self._finish(started_at))
+            with claim:
+                await to_completion(self._finish())
 
     def _break(self, status: Status, error: BaseException, message: str) -> None:
         """A broken run has no reward, not a reward of 0."""
@@ -116,7 +132,7 @@ class Episode:
         )
         self.outcome = Outcome(failure=failure, flags=self.outcome.flags)
 
-    async def _finish(self, started_at: datetime) -> None:
+    async def _finish(self) -> None:
         verdict, failure = self.outcome.verdict, self.outcome.failure
         async with self.held:
             if failure:
@@ -131,19 +147,16 @@ class Episode:
             usage=self.usage,
             failure=failure,
             flags=self.outcome.flags,
-            started_at=started_at,
+            started_at=self.started_at,
             finished_at=datetime.now(UTC),
             phases=self.events.spans,
             sandboxes=[MachineOutcome(roles=[machine.role]) for machine in self.lock.machines],
         )
         await in_thread(self._seal, finished)
-        self.result = finished
         self.events.announce("episode_finished")
 
     def _seal(self, finished: Result) -> None:
         if verdict := self.outcome.verdict:
             write_json(self.folder / REWARD, finished.rewards)
             write_json(self.folder / VERIFICATION, verdict.verification)
-        write_json(self.folder / result.FILE, finished)
-        write_json(self.folder / runlock.FILE, self.lock)
-        envelope.sign(self.folder, self.id, self.engine.signing_key)
+        seal(self.folder, finished, self.lock, self.engine.signing_key)

@@ -63,6 +63,7 @@ async def gather(stager: Stager, agent_failure: Failure | None, retention: Reten
             digest=snapshot.digest, kept=retention.keep, alive=alive, agent_failure=agent_failure
         )
     )
+    episode.save_draft()
     await in_thread(snapshots.enforce_quota)
 
     # Leftover processes could make the live machine's files differ from the snapshot's.

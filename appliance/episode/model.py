@@ -31,6 +31,7 @@ async def open_gateway(
     terms = Terms(has_web, episode.engine.policy.rules.time.provider_outage_sec, clock)
     upstream, meter = await episode.engine.upstream(provider), Meter(model.budget, model.price)
     gateway = Gateway(upstream, meter, terms, episode.events.transport, trajectory)
+    episode.meter = meter
     access = ModelAccess(
         name=provider.model,
         dialect=provider.dialect.name,
@@ -46,7 +47,6 @@ async def open_gateway(
         async with forwards.listen(channel, GATEWAY_PORT, partial(server.serve, gateway)):
             yield gateway, access
     finally:
-        episode.usage = meter.usage
         episode.note(
             gateway=GatewayIdentity(
                 dialect=access.dialect,

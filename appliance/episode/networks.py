@@ -25,6 +25,12 @@ PROXY_PORT = 742
 @asynccontextmanager
 async def networked(stager: Stager, phase: str, network: Network) -> AsyncIterator[Stager]:
     """A stager whose commands go through the proxy, under the rule `network`."""
+    async with _proxied(stager, phase, network) as online, stager.episode.steering.during(online):
+        yield online
+
+
+@asynccontextmanager
+async def _proxied(stager: Stager, phase: str, network: Network) -> AsyncIterator[Stager]:
     episode, machine = stager.episode, stager.where.machine
     episode.note(networks={**episode.lock.networks, phase: network})
     is_closed = network.mode == "no-network"

@@ -10,6 +10,7 @@ from appliance import digests, shipped
 from appliance.imaging.image import INITRAMFS, KERNEL, Image
 from appliance.policy.model import Policy
 from appliance.records import runlock
+from appliance.taskspec import anchor
 from appliance.taskspec.model import Task
 from appliance.taskspec.tree import Tree
 from appliance.vm.hypervisor import Hypervisor
@@ -43,6 +44,8 @@ def of_task(task: Task) -> runlock.TaskIdentity:
         content_digest=task.content_digest,
         assets_digest=task.assets_digest,
         environment_digest=task.environment.image.digest,
+        labels=task.labels,
+        metric=recorded.metric if (recorded := anchor.read_anchor(task.files)) else None,
         source=runlock.Source(path=str(task.folder)),
     )
 

@@ -99,7 +99,8 @@ async def provision(
     if saved:
         origin, template, reason = saved, None, None
     else:
-        found = await hypervisor.template(environment.cpus, environment.memory_mb)
+        display = blueprint.image.record.config.display
+        found = await hypervisor.template(environment.cpus, environment.memory_mb, display)
         origin, template, reason = found.origin, found.key, found.self_test_failure
 
     console = await lifetime.enter_async_context(_console(episode, role))
@@ -122,6 +123,8 @@ async def provision(
         cold_boot_reason=reason,
         template=None if reason else template,
         definition=digests.of_file(definition),
+        kernel=origin.boot.record.files[machine.hardware.kernel.name],
+        display=origin.shape.display,
         image=provenance.of_image(blueprint.image),
         resources=Resources(
             requested=Size(**asked, storage_mb=environment.storage_mb),

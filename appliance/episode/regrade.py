@@ -86,6 +86,9 @@ async def regrade_episode(episode: Episode, original: Original, snapshot: Snapsh
                 "gateway",
                 "termination",
                 "networks",
+                "interventions",
+                "slot",
+                "task_set",
             )
         },
     )
@@ -105,6 +108,13 @@ async def regrade_episode(episode: Episode, original: Original, snapshot: Snapsh
         with phase("verify"):
             work = Work(original.account, disk, found, live, told)
             episode.outcome.verdict = await verify(episode, blueprints, work)
+
+
+async def reopen(episode: Episode, original: Original, snapshot: Snapshot) -> TaskMachine:
+    """A new machine as the agent left its own: with its processes too, if those were kept."""
+    solver = _solver(episode, original, snapshot)
+    live = await _resume(episode, solver, snapshot)
+    return live or await provision(episode, "reader", solver, snapshot.folder / DISK)
 
 
 def _solver(episode: Episode, original: Original, snapshot: Snapshot) -> Blueprint:

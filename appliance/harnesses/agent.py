@@ -6,6 +6,7 @@ from appliance.harnesses.base import Harness
 from appliance.network.gateway.prices import Price
 from appliance.network.gateway.provider import Provider
 from appliance.records.runlock import AgentIdentity, Budget
+from appliance.records.summary import agent_label
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class Model:
 class Agent:
     harness: Harness
     model: Model | None = None
+
+    @property
+    def label(self) -> str:
+        model = self.model
+        return agent_label(
+            self.harness.name, *((model.provider.model, model.effort) if model else (None, None))
+        )
 
     @property
     def identity(self) -> AgentIdentity:

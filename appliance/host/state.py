@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import platformdirs
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from appliance import digests
 from appliance.documents import Table, Toml
@@ -24,6 +24,9 @@ class Settings(Table):
 
     format: Literal[1] = 1
     snapshot_quota_mb: Annotated[int, Field(ge=0)] = 51200
+    max_cpus: PositiveInt | None = None
+    max_memory_mb: PositiveInt | None = None
+    """What all machines together may have. By default every core, and nine tenths of the memory."""
 
 
 def default_directory() -> Path:
@@ -36,6 +39,7 @@ class State:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.keys = self.root / "keys"
+        self.board = self.root / "board"
 
     @classmethod
     def locate(cls) -> Self:

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import ssl
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from appliance.documents import read_text, write_atomically
+from appliance.errors import BuildError
 from appliance.host import programs, site
 from appliance.host.state import State
 from appliance.imaging.image import Config, Python
@@ -16,6 +18,7 @@ Log = Callable[[bytes], None]
 
 _MOUNT = Path(__file__).with_name("mount.sh")
 _EXPORT = Path(__file__).with_name("export.sh")
+_DISPLAY_LABEL = "ale.display"
 _INHERITED = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALE_DEBIAN_MIRROR"}
 
 
@@ -63,6 +66,7 @@ class Buildah:
             workdir=config.get("WorkingDir") or None,
             user=config.get("User") or None,
             python=Python(program=python[0], site_packages=python[1]) if python else None,
+            display=_display((config.get("Labels") or {}).get(_DISPLAY_LABEL)),
         )
 
     async def with_mounted(self, key: str, script: str, out: Path, log: Log | None = None) -> None:
@@ -89,6 +93,16 @@ class Buildah:
 
     async def _run(self, *argv: str | Path, cwd: Path = Path("/"), log: Log | None = None) -> None:
         await programs.run(self._account, *argv, env=self._env, cwd=cwd, on_output=log)
+
+
+def _display(label: str | None) -> tuple[int, int] | None:
+    if not label:
+        return None
+    if size := re.fullmatch(r"(\d{3,4})x(\d{3,4})", label.strip().lower()):
+        width, height = int(size[1]), int(size[2])
+        if 320 <= width <= 3840 and 200 <= height <= 2160:
+            return width, height
+    raise BuildError(f"the label {_DISPLAY_LABEL} must be from 320x200 to 3840x2160, not {label!r}")
 
 
 def _tag(key: str) -> str:

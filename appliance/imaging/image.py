@@ -12,6 +12,8 @@ RECORD = "image.json"
 DISK = "root.erofs"
 KERNEL = "vmlinuz"
 INITRAMFS = "initramfs"
+FOR_DISPLAY = "-display"
+"""Ends the names of the kernel and initramfs that can drive a display."""
 
 
 class Python(Record):
@@ -28,6 +30,7 @@ class Config(Record):
     workdir: str | None = None
     user: str | None = None
     python: Python | None = None
+    display: tuple[int, int] | None = None
 
 
 class ImageRecord(Record):

@@ -22,7 +22,16 @@ from appliance.host.state import State
 from appliance.host.threads import in_thread
 from appliance.imaging import recipes
 from appliance.imaging.buildah import Buildah
-from appliance.imaging.image import DISK, INITRAMFS, KERNEL, RECORD, Config, Image, ImageRecord
+from appliance.imaging.image import (
+    DISK,
+    FOR_DISPLAY,
+    INITRAMFS,
+    KERNEL,
+    RECORD,
+    Config,
+    Image,
+    ImageRecord,
+)
 from appliance.taskspec.model import ImageSource
 
 BuildLog = Callable[[str, bytes], None]
@@ -134,7 +143,10 @@ class Library:
             await self._buildah.build(context, build.key, bases, log)
             if build.name == recipes.BOOT:
                 await self._buildah.with_mounted(build.key, 'cp "$root"/* .', out, log)
-                config, products = Config(), [KERNEL, INITRAMFS]
+                config, products = (
+                    Config(),
+                    [n + s for n in (KERNEL, INITRAMFS) for s in ("", FOR_DISPLAY)],
+                )
             else:
                 config, products = await self._buildah.export_disk(build.key, out, log), [DISK]
             for name in products:

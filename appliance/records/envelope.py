@@ -17,8 +17,10 @@ from appliance.records.keys import PublicKey
 FILE = "lock.dsse.json"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
+_MOST_FLUSHED_SINGLY = 200
 
-class _Named(Record):
+
+class Named(Record):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
@@ -32,7 +34,7 @@ class Predicate(Record):
     lock_digest: str
 
 
-class Statement(_Named):
+class Statement(Named):
     type: Literal["https://in-toto.io/Statement/v1"] = Field(
         default="https://in-toto.io/Statement/v1", alias="_type"
     )
@@ -48,7 +50,7 @@ class Signature(Record):
     sig: str
 
 
-class Envelope(_Named):
+class Envelope(Named):
     payload_type: str = Field(default=PAYLOAD_TYPE, alias="payloadType")
     payload: str
     signatures: tuple[Signature]
@@ -79,10 +81,24 @@ def contents(folder: Path) -> Iterator[str]:
 
 def sign(folder: Path, episode_id: str, key: Ed25519PrivateKey) -> None:
     files = {name: digests.of_file(folder / name) for name in sorted(contents(folder))}
+    _flush(folder, list(files))
     statement = Statement(
         subject=[Subject(name=n, digest={"sha256": digests.hex_of(d)}) for n, d in files.items()],
         predicate=Predicate(episode_id=episode_id, lock_digest=files[runlock.FILE]),
     )
+    write_json(folder / FILE, signed(statement, key))
+
+
+def signed(statement: Record, key: Ed25519PrivateKey) -> Envelope:
     payload = to_json(statement)
-    signature = key.sign(signed_message(payload))
-    write_json(folder / FILE, wrap(payload, PublicKey.of(key.public_key()).id, signature))
+    return wrap(payload, PublicKey.of(key.public_key()).id, key.sign(signed_message(payload)))
+
+
+def _flush(folder: Path, names: list[str]) -> None:
+    """A signature must not reach the disk before what it signs, or a power cut would break it."""
+    if len(names) > _MOST_FLUSHED_SINGLY:
+        os.sync()
+        return
+    for name in names:
+        with (folder / name).open("rb") as file:
+            os.fsync(file.fileno())

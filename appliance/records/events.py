@@ -29,6 +29,24 @@ class Event:
 Listener = Callable[[Event], None]
 
 
+def activity_of(event: Event) -> str:
+    """What an event shows its episode to be doing, in a line that may hold anything."""
+    fields = event.fields
+    if event.kind == "step" and (step := fields["step"])["source"] == "agent":
+        calls = (
+            f"{c['function_name']} {_gist(c['arguments'])}" for c in step.get("tool_calls", ())
+        )
+        return next(calls, step["message"][:200])
+    if event.kind not in ("output", "build_output"):
+        return ""
+    line: str = fields["data"][-400:].decode(errors="replace").strip().rpartition("\n")[2]
+    return f"building {fields['image']}: {line}" if event.kind == "build_output" else line
+
+
+def _gist(arguments: Mapping[str, object]) -> str:
+    return " ".join(f"{value!s:.200}" for value in list(arguments.values())[:3])
+
+
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

@@ -68,6 +68,10 @@ class Usage(Record):
     cache_write_tokens: int | None
     cost_usd: float | None
 
+    @property
+    def total_tokens(self) -> int | None:
+        return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
+
 
 class Result(Record):
     schema_version: Literal[2] = 2

@@ -1,14 +1,16 @@
 """`lock.json`, the RunLock: everything that produced a score. `docs/records.md` explains it."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import JsonValue
 
 from appliance.documents import Record
-from appliance.records.result import Failure
+from appliance.records.result import Failure, Phase
 from appliance.taskspec.model import Network, VerifyMode
 
 FILE = "lock.json"
+DRAFT = "lock.draft.json"
 
 Openness = Literal["block", "allowlist", "open"]
 
@@ -24,6 +26,9 @@ class TaskIdentity(Record):
     content_digest: str
     assets_digest: str | None
     environment_digest: str
+    labels: dict[str, list[str]] = {}
+    metric: str | None = None
+    """The one that its anchor is about."""
     source: Source
 
 
@@ -100,6 +105,8 @@ class ImageIdentity(Record):
     input_identity: str
     prepared_identity: str
     base_materials: dict[str, str]
+    stand_ins: list[str] = []
+    """The bases that the task names, in whose place a recipe was used."""
 
 
 class Size(Record):
@@ -120,6 +127,8 @@ class MachineIdentity(Record):
     cold_boot_reason: str | None
     template: str | None
     definition: str
+    kernel: str
+    display: tuple[int, int] | None = None
     image: ImageIdentity
     resources: Resources
 
@@ -153,12 +162,31 @@ class Regrade(Record):
     grader: TaskIdentity
 
 
+class Intervention(Record):
+    action: Literal["pause", "resume", "shell"]
+    by: str | None
+    """The operator's account."""
+    at: datetime
+    phase: Phase | None
+    paused_sec: float | None = None
+
+
+class TaskSetIdentity(Record):
+    name: str
+    version: str
+    digest: str
+    private: bool
+
+
 class RunLock(Record):
     """A field is None if the episode ended before it was known."""
 
     format: Literal[1] = 1
     run_id: str
     episode_id: str
+    slot: str | None = None
+    """Its place in the run's plan. Retries and regrades share it, and only one of them counts."""
+    task_set: TaskSetIdentity | None = None
     task: TaskIdentity
     agent: AgentIdentity
     framework: Framework
@@ -173,6 +201,7 @@ class RunLock(Record):
     gateway: GatewayIdentity | None = None
     termination: Termination | None = None
     networks: dict[str, Network] = {}
+    interventions: list[Intervention] = []
     timeouts: dict[str, float] = {}
     machines: list[MachineIdentity] = []
     snapshot: SnapshotIdentity | None = None

@@ -171,6 +171,24 @@ def untouched(agent: AgentIdentity, instruction: str) -> Json:
     return {"schema_version": SCHEMA, "agent": _described(agent), "steps": [step]}
 
 
+def words(content: str | list[Json]) -> str:
+    """A message or a result, to be read."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(
+        part.get("text") or f"[{part['source']['path']}]"
+        for part in content
+        if part.get("text") != ""
+    )
+
+
+def spelt_out(arguments: Json) -> str:
+    """A tool call's arguments, to be read."""
+    if len(arguments) == 1:
+        return str(*arguments.values())
+    return "\n".join(f"{name}: {value}" for name, value in arguments.items())
+
+
 def copy(episode: Path, target: Path) -> Path:
     """Copy an episode's trajectory, and the pictures that it names, into another."""
     if (episode / _BLOBS).exists():

@@ -2,17 +2,16 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Coroutine, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from appliance.episode import provenance
 from appliance.episode.engine import Engine
 from appliance.episode.episode import Episode
 from appliance.episode.regrade import Original, regrade_episode, require_regradable
-from appliance.errors import AleError, RefusedError
+from appliance.errors import RefusedError
 from appliance.policy.admission import admit
-from appliance.records.checks import find_episodes
 from appliance.records.events import Listener
 from appliance.taskspec.load import load_task
 from appliance.taskspec.model import Task
@@ -20,30 +19,33 @@ from appliance.taskspec.model import Task
 _SUFFIX = "-regrade-"
 
 
-def locate_episode(reference: Path, runs_dir: Path) -> Path:
-    """An episode by its folder, or by its id among the runs in `runs_dir`."""
-    by_id = [run / reference.name for run in runs_dir.glob("*/") if (run / reference.name).is_dir()]
-    found = by_id if by_id and not reference.exists() else find_episodes(reference)
-    if len(found) > 1:
-        raise AleError(f"{reference} holds {len(found)} episodes; name one, such as {found[0]}")
-    return found[0]
-
-
 async def regrade(
     engine: Engine, folder: Path, grader: Path | None, passed: Mapping[str, str], listener: Listener
 ) -> Episode:
     """The new episode is a neighbour of the old one. `grader` is a corrected task folder."""
-    original = Original.read(folder, engine.keyring)
-    task = load_task(grader, passed) if grader else _as_it_was(original, passed)
+    task = (
+        load_task(grader, passed)
+        if grader
+        else _as_it_was(Original.read(folder, engine.keyring), passed)
+    )
     admit(task, engine.policy)
-    with engine.snapshots.lease(original.snapshot.digest) as snapshot:
-        require_regradable(original, snapshot, task)
-        name = snapshot.record.episode_id + _SUFFIX + secrets.token_hex(3)
-        beside = folder.resolve().with_name(name)
-        episode = Episode(engine, task, original.lock.agent, beside, listener)
+    with ExitStack() as held:
+        episode, work = prepare(engine, folder, task, listener, held)
         with suppress(asyncio.CancelledError):
-            await regrade_episode(episode, original, snapshot)
+            await work
     return episode
+
+
+def prepare(
+    engine: Engine, folder: Path, task: Task, listener: Listener, held: ExitStack
+) -> tuple[Episode, Coroutine[None, None, None]]:
+    """The new episode and the work of it, or a refusal. `held` keeps the snapshot meanwhile."""
+    original = Original.read(folder, engine.keyring)
+    snapshot = held.enter_context(engine.snapshots.lease(original.snapshot.digest))
+    require_regradable(original, snapshot, task)
+    name = snapshot.record.episode_id + _SUFFIX + secrets.token_hex(3)
+    episode = Episode(engine, task, original.lock.agent, folder.resolve().with_name(name), listener)
+    return episode, regrade_episode(episode, original, snapshot)
 
 
 def _as_it_was(original: Original, passed: Mapping[str, str]) -> Task:

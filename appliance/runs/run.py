@@ -1,64 +1,237 @@
-"""A run: a folder of episodes, a few at a time."""
+"""A run: fill its slots as the host has room, retry what the host broke, and keep to its budget."""
 
 import asyncio
-import re
-import secrets
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from appliance.episode.engine import Engine
 from appliance.episode.episode import Episode
-from appliance.episode.evidence import Retention
 from appliance.episode.phases import run_episode
 from appliance.errors import AleError, RefusedError
-from appliance.harnesses.agent import Agent
-from appliance.policy.admission import admit
-from appliance.records.events import Listener
-from appliance.taskspec.model import Task
+from appliance.host import locks
+from appliance.host.threads import in_thread, to_completion
+from appliance.records import envelope
+from appliance.records.events import Event, Listener
+from appliance.records.result import Status
+from appliance.records.sealing import seal_interrupted
+from appliance.records.summary import Summary, read_summary, standing
+from appliance.runs import regrading
+from appliance.runs.capacity import Need, Ticket, require_fits
+from appliance.runs.experiment import RunBudget
+from appliance.runs.slot import Slot
+
+_ASK_AGAIN_SEC = 0.1
+_MOST_FAULTS_IN_A_ROW = 12
 
 
-def run_folder(runs_dir: Path, run_id: str | None = None, prefix: str = "") -> Path:
-    if run_id is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", run_id):
-        raise AleError(f"{run_id!r} cannot name a run; use letters, digits and ._-")
-    return runs_dir / (run_id or prefix + secrets.token_hex(4))
+@dataclass(frozen=True)
+class Terms:
+    concurrency: int | None = None
+    retries: int = 0
+    budget: RunBudget = field(default_factory=RunBudget)
+
+
+@dataclass
+class Attempt:
+    slot: Slot
+    episode: Episode
+    work: asyncio.Task[None]
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Only one process at a time runs a run."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with locks.if_free(folder) as is_ours:
+        if not is_ours:
+            raise RefusedError(f"{folder} is running already; `ale tui` shows it")
+        yield
+
+
+def recall(folder: Path, slots: list[Slot]) -> list[Summary]:
+    """Give each slot its record from before. Returns every record of the run."""
+    signed = (file.parent for file in folder.glob(f"*/{envelope.FILE}"))
+    records = list(filter(None, map(read_summary, signed)))
+    by_slot = {record.slot: record for record in standing(records)}
+    for slot in slots:
+        slot.record = by_slot.get(slot.id)
+    return records
 
 
 class Run:
-    def __init__(self, engine: Engine, folder: Path, listener: Listener) -> None:
+    def __init__(
+        self, engine: Engine, folder: Path, slots: list[Slot], terms: Terms, listener: Listener
+    ) -> None:
         self.folder = folder
-        self.episodes: list[Episode] = []
+        self.slots = slots
+        self.queue: deque[Slot] = deque()
+        self.running: dict[str, Attempt] = {}
+        self.listeners = [listener]
+        self.finished = 0
+        self.is_held = False
+        self.waiting_for: str | None = None
+        self.stopped_because: str | None = None
         self._engine = engine
-        self._listener = listener
-        self._queue: list[Callable[[], Awaitable[None]]] = []
+        self._terms = terms
+        self._spent_before = self._tokens_before = 0.0
+        self._faults_in_a_row = 0
+        self._changed = asyncio.Event()
+        self._fault: BaseException | None = None
+        self._chores: set[asyncio.Task[None]] = set()
+        for slot in {slot.task.name: slot for slot in slots}.values():
+            require_fits(slot.task, self._need(slot), engine.state)
 
-    def add(self, task: Task, agent: Agent, retention: Retention) -> Episode:
-        """Queue an episode, or refuse its task. Nothing starts before `execute`."""
-        admit(task, self._engine.policy)
-        if (has := task.environment.memory_mb) < (needs := agent.harness.least_memory_mb):
-            raise RefusedError(
-                f"{task.name} has an environment.memory_mb of {has}, "
-                f"and {agent.harness.name} alone needs {needs}; raise it, or use builtin"
-            )
-        name = f"{task.name.lower().replace('/', '.')}-{secrets.token_hex(4)}"
-        episode = Episode(self._engine, task, agent.identity, self.folder / name, self._listener)
-        self.episodes.append(episode)
-        self._queue.append(partial(run_episode, episode, agent, retention))
-        return episode
-
-    async def execute(self, concurrency: int) -> None:
+    async def execute(self) -> None:
         """If cancelled, this returns once the episodes under way are signed as cancelled."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        slots = asyncio.Semaphore(concurrency)
+        try:
+            await in_thread(self._take_stock)
+            await self._dispatch()
+        except asyncio.CancelledError as stop:
+            self.stop(next(iter(stop.args), "the caller"))
+        finally:
+            self.stop(self.stopped_because)
+            if self.running:
+                await to_completion(asyncio.wait([each.work for each in self.running.values()]))
+        if self._fault:
+            raise self._fault
 
-        async def in_turn(run: Callable[[], Awaitable[None]]) -> None:
-            async with slots:
-                await run()
+    def hold(self, is_held: bool) -> None:
+        self.is_held = is_held
+        self._changed.set()
 
-        tasks = [asyncio.create_task(in_turn(run)) for run in self._queue]
-        with suppress(asyncio.CancelledError):
-            await asyncio.gather(*tasks, return_exceptions=True)
-        for task in tasks:
-            if not task.cancelled():
-                task.result()  # an episode raises only if its record could not be written
+    def stop(self, why: str | None, *, spare_finished_agents: bool = False) -> None:
+        self.stopped_because = self.stopped_because or why
+        for attempt in self.running.values():
+            is_past_agent = attempt.episode.events.phase in ("evidence", "verify", "result")
+            if not (spare_finished_agents and is_past_agent):
+                self.cancel(attempt, why or "the run's end")
+        self._changed.set()
+
+    def cancel(self, attempt: Attempt, by: str) -> None:
+        async def resume_and_cancel() -> None:
+            with suppress(AleError):  # a paused machine could not be cleared up
+                await attempt.episode.steering.resume(None)
+            if not attempt.work.cancelling():
+                attempt.work.cancel(by)
+
+        self._chores.add(chore := asyncio.create_task(resume_and_cancel()))
+        chore.add_done_callback(self._chores.discard)
+
+    def retry(self, slot: Slot) -> None:
+        """An episode with a score is never run again: that would let an operator pick scores."""
+        if slot in self.queue or any(each.slot is slot for each in self.running.values()):
+            raise RefusedError("it is queued or running already")
+        if slot.record and slot.record.reward is not None:
+            raise RefusedError(
+                "it has a score, so it cannot be retried; regrade it if that is wrong"
+            )
+        self.queue.appendleft(slot)
+        self._changed.set()
+
+    @property
+    def spent(self) -> tuple[float, int]:
+        """Dollars and tokens, as far as they are known, of every attempt."""
+        used = [usage for each in self.running.values() if (usage := each.episode.usage)]
+        tokens = sum(usage.total_tokens or 0 for usage in used)
+        return self._spent_before + sum(u.cost_usd or 0 for u in used), int(
+            self._tokens_before + tokens
+        )
+
+    def _take_stock(self) -> None:
+        for folder in self.folder.glob("*/"):
+            if not (folder / envelope.FILE).exists():
+                with locks.if_free(folder) as is_abandoned:  # a regrade may be at work there
+                    if is_abandoned:
+                        seal_interrupted(folder, self._engine.signing_key)
+        for record in recall(self.folder, self.slots):
+            self._charge(record)
+        self.queue += (slot for slot in self.slots if slot.is_open or slot.is_forced)
+
+    async def _dispatch(self) -> None:
+        ticket: Ticket | None = None
+        with ExitStack() as stack:
+            stack.callback(lambda: ticket.close() if ticket else None)
+            while self.running or (self.queue and not self.stopped_because):
+                self._changed.clear()
+                self._keep_to_budget()
+                need = self._need(self.queue[0]) if self._may_start() else None
+                if ticket and ticket.need != need:
+                    ticket.close()
+                    ticket = None
+                ticket = ticket or (Ticket(self._engine.state, need) if need else None)
+                self.waiting_for = ticket.obstacle() if ticket else None
+                if ticket and not self.waiting_for:
+                    self._start(self.queue.popleft(), ticket)
+                    ticket = None
+                    await asyncio.sleep(0)  # so that a cancellation finds it under way
+                    continue
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_ASK_AGAIN_SEC if ticket else None):
+                        await self._changed.wait()
+
+    def _may_start(self) -> bool:
+        has_place = len(self.running) < (self._terms.concurrency or len(self.slots))
+        return bool(self.queue) and has_place and not (self.is_held or self.stopped_because)
+
+    def _need(self, slot: Slot) -> Need:
+        return Need.of(slot.task, self._engine.policy, keeps_memory=slot.retention.keep == "memory")
+
+    def _start(self, slot: Slot, ticket: Ticket) -> None:
+        """Once the agent has finished, its work is graded again rather than done again."""
+        work = None
+        if slot.record and slot.record.has_snapshot:
+            with suppress(AleError):
+                first = self.folder / slot.record.id
+                episode, work = regrading.prepare(
+                    self._engine, first, slot.task, self._hear, ticket
+                )
+        if not work:
+            folder = slot.new_folder(self.folder)
+            episode = Episode(self._engine, slot.task, slot.agent.identity, folder, self._hear)
+            episode.note(slot=slot.id, task_set=slot.task_set)
+            work = run_episode(episode, slot.agent, slot.retention)
+        attempt = self.running[episode.id] = Attempt(slot, episode, asyncio.create_task(work))
+        attempt.work.add_done_callback(lambda _: self._finish(attempt, ticket))
+
+    def _finish(self, attempt: Attempt, ticket: Ticket) -> None:
+        ticket.close()
+        slot, record = attempt.slot, read_summary(attempt.episode.folder)
+        del self.running[attempt.episode.id]
+        self.finished += 1
+        self._changed.set()
+        if not attempt.work.cancelled() and (fault := attempt.work.exception()):
+            self._fault = fault  # an episode raises only if its record could not be written
+            self.stop("a record that could not be written")
+        if not record:
+            return
+        slot.record = record
+        self._charge(record)
+        is_fault = record.status == Status.ENV_ERROR
+        self._faults_in_a_row = self._faults_in_a_row + 1 if is_fault else 0
+        if self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW:
+            self.stopped_because = f"{self._faults_in_a_row} infrastructure failures in a row"
+        if is_fault and slot.retries < self._terms.retries:
+            slot.retries += 1
+            self.queue.append(slot)
+
+    def _charge(self, record: Summary) -> None:
+        self._spent_before += record.cost or 0
+        self._tokens_before += record.tokens or 0
+
+    def _keep_to_budget(self) -> None:
+        """Agents that it cuts short are cancelled, not graded: their scores would not be theirs."""
+        budget = self._terms.budget
+        for spent, most in zip(
+            self.spent, (budget.max_cost_usd, budget.max_total_tokens), strict=True
+        ):
+            if most and spent >= most and not self.stopped_because:
+                self.stop("the run's budget", spare_finished_agents=True)
+
+    def _hear(self, event: Event) -> None:
+        if event.kind == "call":
+            self._changed.set()
+        for listener in self.listeners:
+            listener(event)

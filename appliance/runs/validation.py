@@ -1,19 +1,25 @@
 """`ale validate`: a task is sound if doing nothing scores 0 and its reference solution 1."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from appliance import digests
 from appliance.documents import Record, write_json
 from appliance.episode import provenance
-from appliance.episode.episode import Episode
-from appliance.episode.evidence import Retention
+from appliance.episode.engine import Engine
 from appliance.harnesses.agent import Agent
 from appliance.harnesses.nop import Nop
 from appliance.harnesses.oracle import Oracle
+from appliance.policy.admission import admit
 from appliance.records import result, runlock
+from appliance.records.events import Listener
 from appliance.records.result import Status
-from appliance.runs.run import Run
+from appliance.records.stored import Stored
+from appliance.runs.conducting import execute_in_view
+from appliance.runs.manifest import slot_id
+from appliance.runs.run import Run, Terms, claim
+from appliance.runs.slot import Slot
 from appliance.taskspec import anchor
 from appliance.taskspec.model import Task
 
@@ -64,27 +70,39 @@ class Validation(Record):
     tasks: list[TaskValidation]
 
 
-async def validate(run: Run, tasks: list[Task], concurrency: int) -> Validation:
+async def validate(
+    engine: Engine, folder: Path, tasks: list[Task], concurrency: int | None, listener: Listener
+) -> Validation:
+    for task in tasks:
+        admit(task, engine.policy)
     pairs = [
-        (run.add(t, Agent(Nop()), Retention()), run.add(t, Agent(Oracle()), Retention()))
-        for t in tasks
+        [Slot(slot_id(task.name, h.name), task, Agent(h)) for h in (Nop(), Oracle())]
+        for task in tasks
     ]
-    await run.execute(concurrency)
+    run = Run(
+        engine, folder, [slot for pair in pairs for slot in pair], Terms(concurrency), listener
+    )
+    with claim(folder):
+        await execute_in_view(run, engine.state)
     report = Validation(
         run_id=run.folder.name,
         engine=provenance.of_framework(),
-        tasks=[_judge(untouched, oracle) for untouched, oracle in pairs],
+        tasks=[_judge(a.task, _stored(folder, a), _stored(folder, b)) for a, b in pairs],
     )
     write_json(run.folder / FILE, report)
     return report
 
 
-def _judge(untouched: Episode, oracle: Episode) -> TaskValidation:
-    measured = _measurement(oracle)
+def _stored(run: Path, slot: Slot) -> Stored | None:
+    return Stored(run / slot.record.id) if slot.record else None
+
+
+def _judge(task: Task, untouched: Stored | None, oracle: Stored | None) -> TaskValidation:
+    measured = _measurement(task, oracle)
     failures = list(_failures(untouched, oracle, measured))
     return TaskValidation(
-        name=oracle.task.name,
-        spec_hash=oracle.task.spec_hash,
+        name=task.name,
+        spec_hash=task.spec_hash,
         passed=not failures,
         failures=failures,
         measured=measured,
@@ -94,14 +112,14 @@ def _judge(untouched: Episode, oracle: Episode) -> TaskValidation:
 
 
 def _failures(
-    untouched: Episode, oracle: Episode, measured: Measurement | None
+    untouched: Stored | None, oracle: Stored | None, measured: Measurement | None
 ) -> Iterator[Notice]:
-    if not untouched.result or untouched.result.failure:
+    if not untouched or untouched.result.failure:
         yield Notice(code="untouched_not_completed", message=_why_not_completed(untouched))
     elif reward := untouched.result.reward:
         yield Notice(code="untouched_nonzero", message=f"doing nothing scored {reward:g}, not 0")
 
-    if not oracle.result or oracle.result.failure:
+    if not oracle or oracle.result.failure:
         yield Notice(code="oracle_not_completed", message=_why_not_completed(oracle))
     elif (reward := oracle.result.reward) != 1:
         message = f"the reference solution scored {reward:g}, not 1"
@@ -110,21 +128,21 @@ def _failures(
         yield Notice(code="oracle_not_full", message=message)
 
 
-def _why_not_completed(episode: Episode) -> str:
-    failure = episode.result and episode.result.failure
+def _why_not_completed(episode: Stored | None) -> str:
+    failure = episode and episode.result.failure
     return f"{failure.status}: {failure.message}" if failure else "it was not started"
 
 
-def _measurement(oracle: Episode) -> Measurement | None:
-    recorded = anchor.read_anchor(oracle.task.files)
-    if not (recorded and oracle.result and recorded.metric in oracle.result.metrics):
+def _measurement(task: Task, oracle: Stored | None) -> Measurement | None:
+    recorded = anchor.read_anchor(task.files)
+    if not (recorded and oracle and recorded.metric in oracle.result.metrics):
         return None
     value = oracle.result.metrics[recorded.metric]
     return Measurement(metric=recorded.metric, value=value, anchor=recorded.value)
 
 
-def _attempt(episode: Episode) -> Attempt | None:
-    if not episode.result:
+def _attempt(episode: Stored | None) -> Attempt | None:
+    if not episode:
         return None
     return Attempt(
         episode_id=episode.id,

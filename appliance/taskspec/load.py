@@ -22,6 +22,11 @@ from appliance.taskspec.tree import Tree
 DEFAULT_CPUS = 1
 DEFAULT_MEMORY_MB = 4096
 
+_LABELS = {
+    "platform": ("platform", "platforms"),
+    "stage": ("stage", "stages"),
+    "domain": ("domain", "category"),
+}
 _REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>.*))?\}", re.DOTALL)
 
 
@@ -71,6 +76,7 @@ def load_task(path: Path, passed: Mapping[str, str] | None = None) -> Task:
         folder=path.resolve(),
         files=files,
         spec_hash=digests.of_value([manifest.model_dump(mode="json"), folder.instruction]),
+        labels=_labels(manifest.metadata),
         instruction=folder.instruction,
         environment=environment,
         setup=Stage(files.under("environment/setup"), "setup.sh") if SETUP in files else None,
@@ -93,6 +99,15 @@ def load_task(path: Path, passed: Mapping[str, str] | None = None) -> Task:
         verify_network=manifest.verifier.network or baseline.network or Network(),
         needs=_needs(manifest),
     )
+
+
+def _labels(metadata: Mapping[str, object]) -> dict[str, list[str]]:
+    labels = {}
+    for label, keys in _LABELS.items():
+        value = next(filter(None, map(metadata.get, keys)), [])
+        names = value if isinstance(value, list) else [value]
+        labels[label] = sorted({str(name).strip().lower() for name in names})
+    return {label: names for label, names in labels.items() if names}
 
 
 def _image(keys: MachineKeys, context: Tree) -> ImageSource:

@@ -87,6 +87,8 @@ class Task:
     folder: Path
     files: Tree
     spec_hash: str
+    labels: dict[str, list[str]]
+    """Its platforms, stages and domains, by which reports are broken down."""
     instruction: str
     environment: Environment
     setup: Stage | None
@@ -104,6 +106,37 @@ class Task:
     verify_network: Network
     needs: Mapping[str, str]
     """What the task wants beyond a plain machine, by the manifest key that asks for it."""
+
+    @classmethod
+    def outline(cls, name: str) -> "Task":
+        """A task with nothing in it but a name."""
+        machine, stage = (
+            Environment("environment", ImageSource(), 1, 0, None, {}),
+            Stage(Tree(), ""),
+        )
+        return cls(
+            name=name,
+            folder=Path(),
+            files=Tree(),
+            spec_hash="",
+            labels={},
+            instruction="",
+            environment=machine,
+            setup=None,
+            solution=stage,
+            tests=stage,
+            agent_user=None,
+            agent_timeout_sec=0,
+            agent_network=Network(),
+            mcp_servers=(),
+            skills_dir=None,
+            artifacts=(),
+            verify_mode="shared",
+            verify_environment=machine,
+            verify_timeout_sec=0,
+            verify_network=Network(),
+            needs={},
+        )
 
     @cached_property
     def content_digest(self) -> str:

@@ -11,6 +11,7 @@ from pydantic import JsonValue, ValidationError
 from appliance import limits
 from appliance.documents import Record
 from appliance.errors import AleError, GuestError, HostError, TaskError
+from appliance.host.timers import Timers
 from guest_agent import wire
 from guest_agent.wire import Frame, Kind
 
@@ -32,6 +33,7 @@ class Channel:
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, patience: float
     ) -> None:
         self.patience = patience
+        self.timers = Timers()
         self.fault: GuestError | HostError | None = None
         self._writer = writer
         self.jobs: dict[int, Job] = {}
@@ -71,7 +73,8 @@ class Channel:
         self.send(Kind.PING, 0)
         try:
             if not self.fault:
-                await asyncio.wait_for(self._heard.wait(), within)
+                async with self.timers.timeout(within):
+                    await self._heard.wait()
         except TimeoutError:
             self.fail(f"the guest did not answer for {within:g} s")
 
@@ -206,7 +209,7 @@ class Job:
         channel = self._channel
         while not (channel.fault and self._frames.empty()):
             try:
-                async with asyncio.timeout(channel.patience / 4):
+                async with channel.timers.timeout(channel.patience / 4):
                     if frame := await self._frames.get():
                         return frame
             except TimeoutError:

@@ -27,6 +27,7 @@ class Shape(Record):
     accelerator: Accelerator
     cpus: int
     memory_mb: int
+    display: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Hardware:
     scratch: Path
     payload: Path
     bundle: Path
+    screen: Path
+    """Where QEMU writes a screenshot."""
 
     @property
     def read_only_disks(self) -> tuple[Path, ...]:
@@ -118,6 +121,8 @@ def _add_disk(devices: Element, device: str, role: str, file: Path) -> None:
 
 def _kernel_arguments(hardware: Hardware) -> Iterator[str]:
     yield from ("console=ttyS0", "quiet", "panic=0", "no_timer_check")
+    if hardware.shape.display:
+        yield "vt.global_cursor_default=0"
     if hardware.shape.accelerator == "tcg":
         # An emulated guest reads the host's counter. On a busy host it fails to time it, and hangs.
         yield from (f"tsc_early_khz={hardware.counter_khz}", "tsc=reliable")
@@ -131,9 +136,11 @@ def _qemu_arguments(hardware: Hardware) -> list[str]:
         "template": f"memory-backend-file,mem-path={_RAM_FILE},share=on",
         "fork": f"memory-backend-file,mem-path={_RAM_FILE},share=off",
     }[hardware.memory]
+    size = hardware.shape.display
     return [
         *("-object", f"{backend},id=ale.ram,size={hardware.shape.memory_mb}M"),
         *("-machine", "memory-backend=ale.ram"),
+        *(("-device", f"virtio-gpu-device,xres={size[0]},yres={size[1]}") if size else ()),
         *(("-incoming", "defer") if hardware.resumes else ()),
     ]
 

@@ -55,7 +55,7 @@ class Domain:
         self._rules.write_bytes(
             sandbox.arguments(
                 readable=[hardware.kernel, hardware.initramfs, *hardware.read_only_disks],
-                writable=[hardware.scratch, self.overlay],
+                writable=[hardware.scratch, self.overlay, hardware.screen],
                 devices=[Path("/dev/kvm")] if hardware.shape.accelerator == "kvm" else [],
             )
         )
@@ -88,6 +88,13 @@ class Domain:
             status = self._monitor("query-status", {})["status"]
         if status == "io-error":
             raise HostError(f"the host's disk is full at {self.overlay.parent}; run `ale gc`")
+
+    def dump_screen(self) -> bytes:
+        """As PPM. libvirt's own screenshot goes to a file that QEMU's sandbox hides."""
+        with _blaming_the_host("take a screenshot"):
+            self._monitor("screendump", {"filename": str(self._hardware.screen)})
+            with self._hardware.screen.open("rb") as file:
+                return file.read(limits.SCREEN_BYTES)
 
     def freeze_disk(self) -> None:
         flags = libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY

@@ -52,8 +52,12 @@ class Hypervisor:
             finally:
                 launcher.daemon.connection.close()
 
-    async def template(self, cpus: int, memory_mb: int) -> Template:
-        shape = Shape(accelerator=self.choice.accelerator, cpus=cpus, memory_mb=memory_mb)
+    async def template(
+        self, cpus: int, memory_mb: int, display: tuple[int, int] | None = None
+    ) -> Template:
+        shape = Shape(
+            accelerator=self.choice.accelerator, cpus=cpus, memory_mb=memory_mb, display=display
+        )
         if shape not in self._loaded:
             async with self._loading:
                 if shape not in self._loaded:

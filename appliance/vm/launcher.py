@@ -12,7 +12,7 @@ from appliance.errors import GuestError, HostError
 from appliance.host.processor import processor
 from appliance.host.state import State
 from appliance.host.threads import in_thread, to_completion
-from appliance.imaging.image import INITRAMFS, KERNEL, Image
+from appliance.imaging.image import FOR_DISPLAY, INITRAMFS, KERNEL, Image
 from appliance.taskspec.tree import Tree
 from appliance.vm import payload as drive
 from appliance.vm.channel import Channel
@@ -80,16 +80,19 @@ class Launcher:
             seed = Payload()
             seed.add_tree("/guest_agent", guest_agent())
             drive.insert(seed, payload)
+        (screen := folder / "screen.ppm").touch(0o600)
+        kind = FOR_DISPLAY if origin.shape.display else ""
         return Hardware(
             shape=origin.shape,
             memory=origin.memory,
             resumes=origin.state is not None,
             counter_khz=processor().counter_khz,
-            kernel=origin.boot.folder / KERNEL,
-            initramfs=origin.boot.folder / INITRAMFS,
+            kernel=origin.boot.folder / (KERNEL + kind),
+            initramfs=origin.boot.folder / (INITRAMFS + kind),
             image=disks.image,
             scratch=scratch,
             payload=payload,
+            screen=self._state.account.give(screen),
             bundle=disks.bundle or self._state.account.share(drive.blank(folder / "no-bundle")),
         )
 

@@ -23,6 +23,7 @@ from appliance.vm.definition import Hardware
 from appliance.vm.domain import Domain
 from appliance.vm.forwards import GuestPipe
 from appliance.vm.payload import Payload
+from appliance.vm.screen import Screen
 from guest_agent.accounts import Account
 from guest_agent.wire import Kind
 
@@ -60,6 +61,18 @@ class Machine:
         self.domain = domain
         self.hardware = hardware
         self.channel = channel
+        self.screen = Screen(domain)
+
+    async def pause(self) -> None:
+        """Its deadlines stop with it."""
+        self.channel.timers.hold()
+        await in_thread(self.domain.pause)
+
+    async def resume(self) -> None:
+        try:
+            await in_thread(self.domain.resume)
+        finally:
+            self.channel.timers.release()
 
     async def wake(self) -> None:
         await self._ask("wake", entropy=secrets.token_hex(64), now=time.time())
@@ -160,7 +173,7 @@ class Machine:
     async def _follow(self, job: Job, on_output: OnOutput, seconds: float) -> Ending | None:
         """The job's ending, or None if it has not ended in time."""
         try:
-            async with asyncio.timeout(seconds):
+            async with self.channel.timers.timeout(seconds):
                 async for frame in job:
                     on_output(frame.kind, frame.payload)
         except TimeoutError:

@@ -2,7 +2,8 @@
 # Python, so a task's image needs none.
 FROM ale-base AS build
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends busybox-static cpio kmod xz-utils
+    && apt-get install --yes --no-install-recommends \
+        busybox-static cpio dropbear-bin kmod openssh-sftp-server patchelf xz-utils
 COPY assemble.sh init /recipe/
 RUN bash /recipe/assemble.sh
 

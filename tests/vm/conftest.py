@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from appliance import shipped
+from appliance.documents import write_atomically
 from appliance.host.state import State
 from tests import atif
 from tests.rig import Rig, scratch_state
@@ -26,9 +27,8 @@ def warm_state():
             pass
 
     asyncio.run(warm())
-    settings = state.root / "settings.toml"
-    if not settings.exists():
-        settings.write_text("snapshot_quota_mb = 2048\n")
+    roomy = b"snapshot_quota_mb = 2048\nmax_cpus = 64\n"
+    write_atomically(state.root / "settings.toml", roomy)
     return state
 
 
@@ -123,6 +123,7 @@ def graded(ale):
     """Call `ale run` or `ale regrade`. Every episode must be signed and leave no machine."""
 
     def call(*arguments, **options):
+        arguments += ("--episode-retries", 0) * (arguments[0] == "run")
         (episode,) = ale.json(*arguments, **options)["episodes"]
         recorded = Recorded(ale.cwd / episode["path"])
         recorded.assert_signed_and_gone(ale)
@@ -175,7 +176,7 @@ def underway(ale):
     processes = []
 
     def start(*arguments, log="agent.stdout"):
-        processes.append(ale.start("run", *arguments, "--run-id", "live"))
+        processes.append(ale.start("run", "--episode-retries", 0, *arguments, "--run-id", "live"))
         logs = f"runs/live/*/logs/{log}"
         found = wait_until(
             lambda: [f for f in ale.cwd.glob(logs) if "\nstarted" in f"\n{f.read_text()}"]

@@ -165,14 +165,16 @@ def test_losing_qemu_is_not_the_agents_zero(ale, underway, make_task, script, po
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_cancels_the_episode_and_starts_no_other(ale, underway, make_task, script, how):
-    process, episode = underway(make_task(), "--agent", script(SOLVE_AND_WAIT), "-n", 2)
+    process, episode = underway(
+        make_task(), "--agent", script(SOLVE_AND_WAIT), "-n", 2, "--concurrency", 1
+    )
     process.send_signal(how)
     process.send_signal(how)
     out, err = process.communicate()
     assert (process.returncode, episode.outcome) == (2, ("cancelled", None))
     assert how.name in out
     assert "Traceback" not in err
-    assert list(episode.folder.parent.iterdir()) == [episode.folder]
+    assert list(episode.folder.parent.glob("*/")) == [episode.folder]
     episode.assert_signed_and_gone(ale)
 
 

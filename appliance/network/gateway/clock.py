@@ -1,4 +1,4 @@
-"""The agent's deadline, which a provider's outage can put off."""
+"""The agent's deadline, which a provider's outage or an operator's pause can put off."""
 
 import asyncio
 
@@ -11,10 +11,27 @@ class Clock:
         self._most_lost = most_lost_sec
         self._loop = asyncio.get_running_loop()
         self._started = self._stopped_until = self._loop.time()
-        self._alarm = self._set_alarm()
+        self._held_at: float | None = None
+        self._is_closed = False
+        self._alarm: asyncio.TimerHandle | None = None
+        self._move_alarm()
+
+    @property
+    def elapsed_sec(self) -> float:
+        return max(0.0, (self._held_at or self._loop.time()) - self._started - self.lost_sec)
+
+    def hold(self) -> None:
+        self._held_at = self._loop.time()
+        self._move_alarm()
+
+    def release(self) -> None:
+        now = self._loop.time()
+        self._started += now - (self._held_at or now)
+        self._held_at = None
+        self._move_alarm()
 
     def restart(self) -> None:
-        self._started = self._loop.time()
+        self._started = self._held_at or self._loop.time()
         self._move_alarm()
 
     def stop(self, since: float, until: float) -> float:
@@ -32,13 +49,12 @@ class Clock:
         self._move_alarm()
 
     def close(self) -> None:
-        self._alarm.cancel()
-
-    def _set_alarm(self) -> asyncio.TimerHandle:
-        deadline = self._started + self.seconds + self.lost_sec
-        return self._loop.call_at(deadline, self.has_run_out.set_result, None)
+        self._is_closed = True
+        self._move_alarm()
 
     def _move_alarm(self) -> None:
-        if not (self.has_run_out.done() or self._alarm.cancelled()):
+        if self._alarm:
             self._alarm.cancel()
-            self._alarm = self._set_alarm()
+        if not (self.has_run_out.done() or self._is_closed or self._held_at):
+            deadline = self._started + self.seconds + self.lost_sec
+            self._alarm = self._loop.call_at(deadline, self.has_run_out.set_result, None)

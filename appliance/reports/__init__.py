@@ -1,0 +1,1 @@
+"""What is handed to others: reports, bundles, and a lab's own leaderboard."""

@@ -1,0 +1,1 @@
+"""`ale-engine-run/v1` bundles: exporting them, and checking them as a leaderboard does."""

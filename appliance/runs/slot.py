@@ -1,0 +1,36 @@
+"""A slot: one planned episode, and the attempts that it takes to fill it."""
+
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from appliance.episode.evidence import Retention
+from appliance.harnesses.agent import Agent
+from appliance.records.result import Status
+from appliance.records.runlock import TaskSetIdentity
+from appliance.records.summary import Summary
+from appliance.taskspec.model import Task
+
+_FINAL = (Status.TASK_ERROR,)
+
+
+@dataclass(eq=False)
+class Slot:
+    id: str
+    task: Task
+    agent: Agent
+    retention: Retention = field(default_factory=Retention)
+    task_set: TaskSetIdentity | None = None
+    record: Summary | None = None
+    """The one that stands so far."""
+    retries: int = 0
+    is_forced: bool = False
+    """An operator has asked for another attempt."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is to be run, when its run starts or resumes."""
+        return not self.record or (self.record.reward is None and self.record.status not in _FINAL)
+
+    def new_folder(self, run: Path) -> Path:
+        return run / f"{self.task.name.lower().replace('/', '.')}-{secrets.token_hex(4)}"
