@@ -21,6 +21,7 @@ test *options: check
 
 # Also the long tests: every shipped task validated in VMs
 test-all *options: check
+    command -v chromium chromium-browser || sh scripts/install.sh chromium
     pytest --numprocesses 2 {{ options }}
 
 # ruff, strict mypy, import-linter and ale lint

@@ -1,10 +1,11 @@
 #!/bin/sh
-# What a Debian or Ubuntu host needs. Each step does nothing if it has been done.
+# What a Debian or Ubuntu host needs, and any packages that are named.
+# Each step does nothing if it has been done.
 set -eu
 
-PACKAGES="bubblewrap buildah ca-certificates debian-archive-keyring e2fsprogs erofs-utils gcc git
+PACKAGES="age bubblewrap buildah ca-certificates debian-archive-keyring e2fsprogs erofs-utils gcc git
     libvirt-daemon libvirt-daemon-driver-qemu libvirt-dev mmdebstrap netavark pkg-config
-    python3-dev python3-venv qemu-system-x86 qemu-utils runc tini uidmap"
+    python3-dev python3-venv qemu-system-x86 qemu-utils runc tini uidmap zstd $*"
 PATH=$PATH:/usr/sbin:/sbin
 
 as_root() {

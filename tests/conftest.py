@@ -62,11 +62,12 @@ class Ale:
     cwd: Path
     state: Path
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, program="ale", **variables):
         return subprocess.Popen(
-            [Path(sys.executable).with_name("ale"), *map(str, arguments)],
+            [Path(sys.executable).with_name(program), *map(str, arguments)],
             cwd=self.cwd,
             env=os.environ | {VARIABLE: str(self.state)} | variables,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

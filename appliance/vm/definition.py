@@ -136,13 +136,17 @@ def _qemu_arguments(hardware: Hardware) -> list[str]:
         "template": f"memory-backend-file,mem-path={_RAM_FILE},share=on",
         "fork": f"memory-backend-file,mem-path={_RAM_FILE},share=off",
     }[hardware.memory]
-    size = hardware.shape.display
     return [
         *("-object", f"{backend},id=ale.ram,size={hardware.shape.memory_mb}M"),
         *("-machine", "memory-backend=ale.ram"),
-        *(("-device", f"virtio-gpu-device,xres={size[0]},yres={size[1]}") if size else ()),
+        *(_display_arguments(*hardware.shape.display) if hardware.shape.display else ()),
         *(("-incoming", "defer") if hardware.resumes else ()),
     ]
+
+
+def _display_arguments(width: int, height: int) -> list[str]:
+    modern = "virtio-mmio.force-legacy=false"  # the display's driver knows only virtio 1
+    return ["-global", modern, "-device", f"virtio-gpu-device,xres={width},yres={height}"]
 
 
 def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: str) -> Element:

@@ -13,6 +13,7 @@ import pytest
 from appliance import shipped
 from appliance.documents import write_atomically
 from appliance.host.state import State
+from appliance.runs.live import read_live
 from tests import atif
 from tests.rig import Rig, scratch_state
 
@@ -187,3 +188,36 @@ def underway(ale):
     for process in processes:
         process.kill()
         process.communicate()
+
+
+class Detached:
+    def __init__(self, folder):
+        self.folder = folder
+
+    @property
+    def live(self):
+        return read_live(self.folder)
+
+    def episode_in(self, phase):
+        """The one whose stage is running, once there is one."""
+        return wait_until(
+            lambda: [
+                e for e in self.live.episodes if e.phase == phase and e.elapsed_sec is not None
+            ]
+        )[0]
+
+
+@pytest.fixture
+def detached(ale):
+    """Start a run in the background."""
+    runs = []
+
+    def start(*arguments, **variables):
+        runs.append(
+            Detached(ale.cwd / ale.json("run", *arguments, "--detach", **variables)["path"])
+        )
+        return runs[-1]
+
+    yield start
+    for live in filter(None, (run.live for run in runs)):
+        os.kill(live.pid, signal.SIGKILL)
