@@ -37,6 +37,7 @@ _ACTIONS = {
 
 class Dashboard(App[None]):
     TITLE = "ale"
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "wide")]
     CSS_PATH = "app.tcss"
     BINDINGS = [
         Binding("n", "new", "new"),

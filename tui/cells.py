@@ -13,7 +13,7 @@ GOOD, WARN, BAD, BUSY, DIM = (
     "$text-warning",
     "$text-error",
     "$text-primary",
-    "$text-muted",
+    "$foreground 62%",
 )
 PHASES: tuple[str, ...] = get_args(api.Phase)
 
@@ -38,7 +38,7 @@ def state(name: str) -> Content:
 
 def episode_state(row: api.EpisodeRow, stalled_after: float) -> Content:
     if row.live and row.live.quiet_sec >= stalled_after:
-        return plain(f"⚠ stalled {duration(row.live.quiet_sec)}", f"bold {BAD}")
+        return plain(f"⚠ stalled {row.live.quiet_sec // 60:.0f}m", f"bold {BAD}")
     if row.is_replaced:
         return plain(f"↻ {row.state}", DIM)
     return Content.assemble(state(row.state), (" ⚑" * bool(row.flags), WARN))
@@ -86,6 +86,14 @@ def age(moment: float) -> Content:
         if seconds >= size:
             return plain(f"{seconds // size:.0f}{unit} ago" if moment else "", DIM)
     return plain("now", DIM)
+
+
+def agent(name: str, style: str = "") -> Content:
+    """The model first, as it is what a narrow column must keep."""
+    harness, _, model = name.partition(" · ")
+    return Content.assemble(
+        plain(model or harness, style), plain(f"  {harness}" if model else "", DIM)
+    )
 
 
 def short_task(name: str) -> str:

@@ -73,11 +73,11 @@ def episodes(stalled_after: float) -> list[Column[EpisodeRow]]:
             lambda e: e.task,
             grows=4,
         ),
-        Column("AGENT", 10, lambda e: plain(e.agent, shade(e)), lambda e: e.agent, grows=5),
+        Column("AGENT", 10, lambda e: cells.agent(e.agent, shade(e)), lambda e: e.agent, grows=5),
         Column("RUN", 10, lambda e: plain(e.run, DIM), lambda e: e.run, grows=1, needs=150),
         Column("PHASE", 6, cells.phases, needs=100),
-        Column("STATE", 15, lambda e: cells.episode_state(e, stalled_after), lambda e: e.state),
-        Column("TIME", 11, cells.clock, lambda e: e.seconds, right=True),
+        Column("STATE", 14, lambda e: cells.episode_state(e, stalled_after), lambda e: e.state),
+        Column("TIME", 10, cells.clock, lambda e: e.seconds, right=True),
         Column(
             "TOKENS",
             7,
@@ -104,7 +104,7 @@ LEADERBOARD: list[Column[Row]] = [
     Column(
         "AGENT",
         16,
-        lambda r: Content.assemble(plain(r.agent), (" *" * bool(r.notes), WARN)),
+        lambda r: plain("* " if r.notes or r.conditions else "  ", WARN) + cells.agent(r.agent),
         lambda r: r.agent,
         grows=3,
     ),
@@ -150,7 +150,7 @@ def about(row: RunRow | EpisodeRow | Row | None) -> Content:
             tries = "  ".join(f"pass@{k} {chance:.0%}" for k, chance in row.pass_at.items())
             means = f"{duration(row.agent_sec or 0)} and {brief(row.tokens)} tokens an episode"
             first = plain("  ".join(filter(None, (row.task_set, tries, means))), DIM)
-            lines = first, plain("; ".join(row.notes), WARN)
+            lines = first, plain("; ".join(filter(None, [row.conditions, *row.notes])), WARN)
         case _:
             return Content()
     return Content("\n").join(lines)

@@ -129,7 +129,7 @@ class NewRun(_Form):
         with VerticalScroll(classes="dialog", can_focus=False) as dialog:
             dialog.border_title, dialog.border_subtitle = (
                 "New run",
-                "commas part several · enter starts · esc cancels",
+                "commas between several · enter starts · esc cancels",
             )
             yield self.field("Tasks", "targets", "folders, a task set or an experiment")
             yield self.field(

@@ -53,7 +53,7 @@ class EpisodeScreen(Screen[None]):
         yield Static(id="heading")
         with TabbedContent():
             for number, kind in enumerate(_PANES, 1):
-                with TabPane(f"{number} {kind.__name__}", id=f"pane-{number}"):
+                with TabPane(f"{number} {kind.title or kind.__name__}", id=f"pane-{number}"):
                     yield kind(api.Stored(self._folder))
         yield Footer(compact=True, show_command_palette=False)
 

@@ -1,8 +1,9 @@
 """Lines of text that can grow at the end. Whatever is put in is shown as text, and nothing else."""
 
+import textwrap
 from collections import deque
 
-from rich.cells import chop_cells
+from rich.cells import cell_len, chop_cells
 from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Size
@@ -10,6 +11,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from appliance.text import inert
+from tui.cells import DIM
 from tui.table import draw
 
 _MOST_LINES = 20_000
@@ -58,7 +60,7 @@ class Feed(ScrollView, can_focus=True):
 
     def _wrap(self, label: Content, text: str, style: str) -> None:
         room = max(self._width - label.cell_length, 10) if self._width else _LONGEST_LINE
-        first, *rest = [text] if len(text) * 2 <= room else chop_cells(text, room)
+        first, *rest = [text] if len(text) * 2 <= room else _wrapped(text, room)
         self._lines.append((label, first, style))
         self._lines += [(Content(" " * label.cell_length), piece, style) for piece in rest]
 
@@ -73,7 +75,13 @@ class Feed(ScrollView, can_focus=True):
             label, text, style = self._lines[index]
             line = Content.assemble(" ", label, (text, style))
         else:
-            line = Content.styled(
-                self.if_empty * (y == 1 and not self._lines), "$text-muted"
-            ).center(self.size.width)
+            line = Content.styled(self.if_empty * (y == 1 and not self._lines), DIM).center(
+                self.size.width
+            )
         return draw(self, line, self.visual_style)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """At spaces where there are any, and else anywhere."""
+    lines = textwrap.wrap(text, width, break_on_hyphens=False) if cell_len(text) > width else [text]
+    return [piece for line in lines for piece in chop_cells(line, width)] or [""]

@@ -13,6 +13,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
+from tui.cells import DIM
+
 R = TypeVar("R")
 
 _GAP = 2
@@ -146,7 +148,7 @@ class Table(ScrollView, Generic[R], can_focus=True):
             style = self.get_visual_style("table--cursor") if index == self.cursor else style
         else:
             lines = [] if self.rows else ["", *self.if_empty.splitlines()]
-            line = Content.styled(lines[y - 1] if y <= len(lines) else "", "$text-muted").center(
+            line = Content.styled(lines[y - 1] if y <= len(lines) else "", DIM).center(
                 self.size.width
             )
         return draw(self, line, style)

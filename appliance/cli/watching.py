@@ -1,6 +1,8 @@
 """`ale tui`, `ale status` and `ale steer`."""
 
+import logging
 import sys
+import termios
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -32,6 +34,9 @@ def tui(
     """Watch and steer runs in a dashboard. Leaving it stops nothing."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise AleError("the dashboard needs a terminal; `ale status` prints what it shows")
+    if 0 in termios.tcgetwinsize(1):  # a serial console has no size
+        termios.tcsetwinsize(1, (24, 80))
+    logging.getLogger("textual_image").setLevel(logging.ERROR)  # it warns of a plain terminal
     from tui.app import Dashboard
 
     Dashboard(runs_dir, stalled_after, light=light).run()

@@ -29,11 +29,11 @@ def decimal(estimate: Estimate) -> str:
 
 def cells(row: Row) -> tuple[str, ...]:
     """Under HEADER."""
-    k = max(row.pass_at, default=0)
+    k = row.common_k
     return (
         row.agent,
         *breakdown_cells(row.scores)[:3],
-        f"{row.pass_at[k]:.0%} @{k}" if k else "",
+        f"{row.pass_at[k]:.0%} @{k}" if row.pass_at else "",
         dollars(row.cost_usd),
         "" if row.agent_sec is None else duration(row.agent_sec),
         brief(row.tokens),

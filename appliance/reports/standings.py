@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from appliance.records.summary import Summary, agent_label, standing, task_version
@@ -33,6 +33,8 @@ class Row:
     conditions: str
     scores: Scores
     pass_at: dict[int, float]
+    common_k: int
+    """The largest k that every row of its table has."""
     scored: int
     unscored: dict[str, int]
     flagged: int
@@ -74,7 +76,10 @@ def rank(
         by_agent: dict[tuple[str, str | None, str | None], list[Summary]] = defaultdict(list)
         for record in members:
             by_agent[record.harness, record.model, record.effort].append(record)
-        rows += [_row(each, field) for own in by_agent.values() for each in _by_conditions(own)]
+        table = [_row(each, field) for own in by_agent.values() for each in _by_conditions(own)]
+        ks = [row.pass_at.keys() for row in table if row.pass_at]
+        common = max(k for k in ks[0] if all(k in each for each in ks)) if ks else 0
+        rows += [replace(row, common_k=common) for row in table]
     return sorted(rows, key=lambda row: (row.task_set or "", -row.scores.score.value, row.agent))
 
 
@@ -153,6 +158,7 @@ def _row(records: list[Summary], field: _Field) -> Row:
         conditions=first.conditions,
         scores=scores(field.tasks),
         pass_at=estimates.pass_at([rewards[task] for task in field.tasks]),
+        common_k=0,
         scored=len(scored),
         unscored=dict(Counter(record.status for record in records if record.reward is None)),
         flagged=sum(bool(record.flags) for record in records),

@@ -5,17 +5,19 @@ import os
 import sys
 
 from appliance.host.state import State
-from tests.bench import egress, gateway, harnesses, machines, table
+from tests.bench import control, egress, gateway, harnesses, machines, table
 from tests.rig import scratch_state
 
 SECTIONS = {
-    module.__name__.rpartition(".")[2]: module for module in (machines, harnesses, gateway, egress)
+    module.__name__.rpartition(".")[2]: module
+    for module in (machines, harnesses, gateway, egress, control)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of: {', '.join(SECTIONS)}")
 parser.add_argument("--boots", type=int, default=3, help="cold boots of the baseline")
 parser.add_argument("--runs", type=int, default=7, help="runs of the trivial task")
+parser.add_argument("--episodes", type=int, nargs="+", default=[10_000, 100_000], help="stored")
 options = parser.parse_args()
 if unknown := set(options.sections) - set(SECTIONS):
     parser.error(f"there is no section {unknown.pop()}")

@@ -10,6 +10,9 @@ _TAIL_BYTES = 256 << 10
 
 
 class Pane(Container):
+    title = ""
+    """If not its class's name."""
+
     def __init__(self, stored: api.Stored) -> None:
         super().__init__()
         self.stored = stored

@@ -96,7 +96,7 @@ class Logs(_Files):
         self.table.if_empty = "No output yet."
         paths = [*self.stored.files("logs"), *self.stored.files("machines")]
         found = (
-            File(str(p.relative_to(self.stored.folder)).removeprefix("logs/"), p, p.stat().st_size)
+            File(str(p.relative_to(self.stored.folder)).partition("/")[2], p, p.stat().st_size)
             for p in paths
         )
         return [file for file in found if file.size]

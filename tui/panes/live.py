@@ -24,9 +24,9 @@ class Timeline(Static, can_focus=True):
 
 class Live(Pane):
     BINDINGS = [
-        Binding("left", "step(-1)", "earlier", priority=True),
-        Binding("right", "step(1)", "later", priority=True),
-        Binding("v", "switch", "screen/commands"),
+        Binding("left", "step(-1)", "timeline", key_display="←→", priority=True),
+        Binding("right", "step(1)", show=False, priority=True),
+        Binding("v", "switch", "view"),
     ]
 
     def __init__(self, stored: api.Stored) -> None:

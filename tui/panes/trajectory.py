@@ -13,6 +13,8 @@ _SYSTEM_CHARS = 400
 
 
 class Trajectory(Pane):
+    title = "Steps"
+
     def __init__(self, stored: api.Stored) -> None:
         super().__init__(stored)
         self._events = api.TraceReader(stored.folder / api.events.FILE)
