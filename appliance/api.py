@@ -19,6 +19,7 @@ from appliance.reports import formats
 from appliance.reports.report import context
 from appliance.reports.standings import Row, rank
 from appliance.runs import remote
+from appliance.runs.manifest import read_manifest
 from appliance.runs.overview import EpisodeRow, Overview, RunRow
 from appliance.runs.remote import Action, screen, steer
 from guest_agent.wire import BUNDLE
@@ -106,11 +107,18 @@ def resume(run: Path) -> None:
 
 
 def regrade(episode: Path) -> Json:
-    """The new episode's result."""
-    result: Json = json.loads(remote.ale("regrade", str(episode.resolve()), "--json"))["episodes"][
-        0
+    """The new episode's result. It is graded under its run's own policy and variables."""
+    options = []
+    if plan := read_manifest(episode.parent):
+        options += [f"--policy={plan.experiment.policy}"]
+        options += [f"--env={name}" for name in plan.experiment.env]
+        options += [f"--allow-host={host}" for host in plan.experiment.allow_hosts]
+    (result,) = json.loads(remote.ale("regrade", str(episode.resolve()), "--json", *options))[
+        "episodes"
     ]
-    return result
+    if not result["rewards"]:
+        raise AleError(f"{result['status']}: {result['failure']['message']}")
+    return dict(result)
 
 
 def export(run: Path, arguments: Sequence[str]) -> Json:

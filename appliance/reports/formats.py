@@ -62,6 +62,7 @@ def as_json(report: Report) -> Json:
         ],
         "superseded": report.superseded,
         "outside_the_set": report.outside_the_set,
+        "missing": report.missing,
         "unsigned": report.unsigned,
         "rejected": list(map(asdict, report.rejected)),
     }

@@ -1,7 +1,7 @@
 """A report: the episodes whose signatures hold, ranked; and all that did not count."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +35,7 @@ class Report:
     """By run and id."""
     superseded: int
     outside_the_set: int
+    missing: int
     unsigned: list[Path]
     rejected: list[Rejected]
 
@@ -46,6 +47,7 @@ class Report:
         for number, what in (
             (self.superseded, "replaced by a retry or a regrade"),
             (self.outside_the_set, "left out as not of the task set's own tasks and versions"),
+            (self.missing, "planned, but not there"),
             (len(self.unsigned), "left out as unsigned: running, or killed"),
             (len(self.rejected), "left out as their signatures do not hold"),
         ):
@@ -67,12 +69,34 @@ def make_report(
             unsigned.append(folder)
         else:
             rejected.append(Rejected(folder, found))
-    chosen = as_members(records.values(), task_set) if task_set else list(records.values())
-    sets, planned = context({folder.parent for folder in folders})
+    runs = {folder.parent for folder in folders}
+    sets, planned = context(runs)
     sets |= {task_set.digest: task_set} if task_set else {}
-    stand = standing(chosen)
-    counts = len(chosen) - len(stand), len(records) - len(chosen)
+    chosen = as_members(records.values(), task_set) if task_set else list(records.values())
+    stand = _private_everywhere(standing(chosen), sets)
+    missing = _missing(
+        runs - {folder.parent for folder in set(folders) & {path.resolve() for path in paths}},
+        records.values(),
+    )
+    counts = len(chosen) - len(stand), len(records) - len(chosen), missing
     return Report(rank(stand, sets, planned), stand, places, *counts, unsigned, rejected)
+
+
+def _private_everywhere(records: list[Summary], sets: dict[str, TaskSet]) -> list[Summary]:
+    """A private set's task is no less secret for having been run outside the set."""
+    names = {record.task for record in records if record.is_private}
+    names |= {name for each in sets.values() if each.private for name in each.members}
+    return [r._replace(is_private=True) if r.task in names else r for r in records]
+
+
+def _missing(runs: set[Path], records: Iterable[Summary]) -> int:
+    """A run is not signed, so only its plan can show that an episode is not there."""
+    planned = set()
+    for run in runs:
+        with suppress(AleError):
+            if described := manifest.read_manifest(run):
+                planned |= {slot for slot, _, _ in described.slots()}
+    return len(planned - {record.slot for record in records})
 
 
 def context(runs: set[Path]) -> tuple[dict[str, TaskSet], set[str]]:

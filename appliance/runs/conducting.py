@@ -7,7 +7,7 @@ from appliance.host.threads import in_thread
 from appliance.records.events import Listener
 from appliance.runs import control
 from appliance.runs.building import build_log
-from appliance.runs.planning import Plan, passed_variables
+from appliance.runs.planning import Plan
 from appliance.runs.publishing import publishing
 from appliance.runs.readiness import require_ready
 from appliance.runs.run import Run, Terms, claim, recall
@@ -23,11 +23,8 @@ async def conduct(plan: Plan, state: State, listener: Listener, only: str | None
     terms = Terms(experiment.concurrency, experiment.episode_retries, experiment.budget)
     async with Engine(state, plan.policy) as engine:
         run = Run(engine, plan.folder, slots, terms, listener)
-        passed, log = passed_variables(experiment.env), build_log(listener)
         for agent in {id(s.agent): s.agent for s in slots if s.is_open or only}.values():
-            await require_ready(
-                engine, agent, passed, log, allow_emulation=experiment.allow_emulation
-            )
+            await require_ready(engine, agent, experiment, build_log(listener))
         with claim(plan.folder):
             plan.save()
             await execute_in_view(run, state)

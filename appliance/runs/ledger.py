@@ -64,9 +64,10 @@ class Ledger:
             before = known.pop(run.name, None)
             if only is not None and run.name not in only:
                 continue
-            changed = run.stat().st_mtime_ns
-            if not before or before.changed != changed or before.unsigned:
-                self._index(Path(run), changed, before)
+            with suppress(FileNotFoundError):  # it has just been removed
+                changed = run.stat().st_mtime_ns
+                if not before or before.changed != changed or before.unsigned:
+                    self._index(Path(run), changed, before)
         for name in known:
             with self._db:
                 self._db.execute("DELETE FROM runs WHERE name = ?", [name])

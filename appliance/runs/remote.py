@@ -87,7 +87,7 @@ def ale(*arguments: str) -> str:
         text=True,
         start_new_session=True,
     )
-    if done.returncode:
+    if done.returncode and not done.stdout.startswith("{"):  # a result says for itself how it went
         said = (
             done.stderr.rpartition("ale: ")[2]
             if "ale: " in done.stderr

@@ -130,6 +130,7 @@ def test_hostile_text_stays_text_and_a_private_set_stays_out_of_the_page(ale, re
     )
     secret = {"said": "TOP SECRET", "flags": ["grader_failed"], "files": {"screens/1.png": png()}}
     records.add(reach, 0, status="timeout", task_set=private, **secret)
+    records.add(reach, 0, run="outside-the-set", **secret)
     assert "\x1b" not in ale("report", "--html", "r.html", "--csv", "r.csv").stdout
     page = (ale.cwd / "r.html").read_text()
     assert ("&lt;script&gt;" in page, "<script" in page, "TOP SECRET" in page) == (

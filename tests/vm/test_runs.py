@@ -62,6 +62,7 @@ def test_a_runs_budget_stops_it_and_costs_no_agent_a_score(ale, make_task, model
     )
     outcomes = [("completed", 1), ("cancelled", None)]
     assert [each.outcome for each in records(ale.cwd / "runs/r")] == outcomes
+    assert ale.json("report")["missing"] == 1
     ale("run", "runs/r", status=2, **model.variables)
     assert (len(records(ale.cwd / "runs/r")), len(model.calls)) == (2, 3)
 

@@ -7,12 +7,11 @@ from appliance.errors import CallError, RefusedError
 from appliance.network.gateway.backoff import Backoff
 from appliance.network.gateway.upstream import Upstream, may_pass
 from appliance.records.dialogue import Reply
-from appliance.records.runlock import Budget
 
 _RETRY_SEC = 4
 
 
-async def preflight(upstream: Upstream, budget: Budget, effort: str | None) -> None:
+async def preflight(upstream: Upstream, effort: str | None, *, needs_usage: bool) -> None:
     provider = upstream.provider
     asked = f"{provider.model} at {provider.base_url}"
     try:
@@ -21,7 +20,7 @@ async def preflight(upstream: Upstream, budget: Budget, effort: str | None) -> N
         if error.status == 429 and may_pass(error):
             return  # the key and the model were accepted, and the gateway waits out a busy minute
         raise RefusedError(f"{asked}: {error}\n{_advice(error, provider.key_variable)}") from None
-    if not reply.tokens and (budget.max_total_tokens or budget.max_cost_usd):
+    if needs_usage and not reply.tokens:
         raise RefusedError(f"{asked} reports no usage, so a token or cost budget cannot be kept")
 
 

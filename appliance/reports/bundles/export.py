@@ -212,6 +212,7 @@ def _add(tar: tarfile.TarFile, name: str, data: bytes) -> str:
 
 def _manifest(first: Stored, contents: _Contents, challenge: Json | None) -> Json:
     lock = conversion.convert(first, is_private=True)["lock.json"]
+    lock = conversion.scrubbed(lock, _secrets(first.folder.parent))
     origin = "challenge_issued" if challenge else "self_hosted_offline"
     engine = {key: lock["framework"][key] for key in ("commit", "version")}
     return {
