@@ -31,10 +31,6 @@ class Feed(ScrollView, can_focus=True):
         self._lines: list[tuple[Content, str, str]] = []
         self._width = 0
 
-    @property
-    def text(self) -> str:
-        return "\n".join(label.plain + text for label, text, _ in self._entries)
-
     def clear(self) -> None:
         self._entries.clear()
         self._lines = []

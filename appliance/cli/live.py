@@ -56,6 +56,9 @@ class LiveView(Live):
         return Group(*lines)
 
     def update_from(self, event: Event) -> None:
+        if event.kind == "waiting":
+            self.console.print(Text(f"waiting for {event.fields['for']}", "dim"))
+            return
         row, fields = self._rows.setdefault(event.episode_id, _Row()), event.fields
         match event.kind:
             case "phase_started":

@@ -17,6 +17,8 @@ class _Lines:
         if event.kind == "phase_finished":
             took = f"{fields['duration_ms'] / 1000:.1f} s"
             say(f"{event.episode_id}  {event.phase:<9}  {fields['outcome']} in {took}", err=True)
+        elif event.kind == "waiting":
+            say(f"waiting for {fields['for']}", err=True)
         elif event.kind == "build_output" and fields["image"] != self._building:
             self._building = fields["image"]
             say(f"building the image of {self._building}", err=True)

@@ -85,7 +85,9 @@ class AgentSession:
             return Output(2, False, b"a command cannot hold a NUL character", 0)
         # The agent may have removed its working directory, which is no fault of the machine's.
         script = f'cd -- "$ALE_WORKDIR"; {script}'
-        if stdin is None and len(script.encode()) > _LONGEST_SCRIPT:
+        if len(script.encode()) > _LONGEST_SCRIPT:
+            if stdin is not None:
+                return Output(2, False, b"the command is too long", 0)
             script, stdin = 'eval "$(cat)"', script.encode()
         command = replace(
             self._command(["bash", "-c", script]), timeout_sec=timeout_sec, stdin=stdin
@@ -96,7 +98,9 @@ class AgentSession:
             self._log.write(kind, data)
             ends.add(data)
 
+        self._mark("tool_started")
         ending = await self.machine.run(command, keep)
+        self._mark("tool_finished")
         return Output(ending.code, ending.timed_out, ends.data, ends.omitted)
 
     def spawn(self, argv: Sequence[str]) -> AbstractContextManager[Pipe]:
@@ -124,6 +128,11 @@ class AgentSession:
         self, argv: Sequence[str], cwd: str = "/", env: Mapping[str, str] | None = None
     ) -> Command:
         return Command(argv, math.inf, self.account.user, cwd, self._stager.environment(env or {}))
+
+    def _mark(self, kind: str) -> None:
+        """Where the logs stand, so that a watcher can follow one command's output."""
+        if not (trace := self._stager.episode.events.execution).is_full:
+            trace.record(kind, **self._log.sizes)
 
     def _begin(self) -> None:
         """Staging a harness's files is not the agent's time."""

@@ -111,6 +111,10 @@ class StageLog(ExitStack):
         }
 
     @property
+    def sizes(self) -> dict[str, int]:
+        return {kind.name.lower(): file.tell() for kind, file in self._files.items()}
+
+    @property
     def last(self) -> str:
         return self._last.decode(errors="replace").strip()
 

@@ -20,6 +20,7 @@ from appliance.taskspec.hosts import parse_host
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"upgrade"}
 _HOP_BY_HOP |= {b"expect", b"host", b"proxy-authenticate", b"proxy-authorization"}
 _LOCAL = "localhost,.localhost,ale,127.0.0.1,0.0.0.0,::1"
+_MOST_STRANGERS_LOGGED = 100
 _numbers = itertools.count(1)
 
 
@@ -30,6 +31,8 @@ class Egress:
         self._dialer = dialer
         self._trace = trace
         self._user = f"ale:{token}" if token else None
+        self._full_at = trace.size + trace.most_bytes  # an agent's flood must not stop its grader
+        self._strangers = 0
 
     def variables(self, address: str) -> dict[str, str]:
         """What sends a stage's programs to this proxy, when it listens at `address`."""
@@ -46,7 +49,7 @@ class Egress:
     @asynccontextmanager
     async def open(self, name: str, port: int, *, tunnel: bool = True) -> AsyncIterator[Line]:
         """A logged connection, if the phase's rule allows it. Raises DeniedError or OSError."""
-        if self._trace.is_full:
+        if self._trace.size >= self._full_at:
             raise DeniedError("the log of connections has reached the policy's output.log_mb")
         host, number = parse_host(name), next(_numbers)
         asked = {"connection": number, "host": str(host), "port": port}
@@ -95,7 +98,8 @@ class Egress:
         given = http.header(request, "proxy-authorization").partition(" ")[2]
         if secrets.compare_digest(given.encode(), b64encode(self._user.encode())):
             return True
-        if not self._trace.is_full:
+        self._strangers += 1
+        if self._strangers <= _MOST_STRANGERS_LOGGED:
             target = request.target[:300].decode().partition("?")[0]
             self._trace.record("connection", host=target, decision="denied", reason="no token")
         return False

@@ -62,18 +62,19 @@ class Trace:
     def __init__(self, log: "EventLog", path: Path, most_bytes: int) -> None:
         self._log = log
         self._path = path
-        self._room = most_bytes
+        self.most_bytes = most_bytes
+        self.size = 0
         self._sequence = itertools.count(1)
 
     @property
     def is_full(self) -> bool:
-        return self._room <= 0
+        return self.size >= self.most_bytes
 
     def record(self, kind: str, **fields: object) -> None:
         line = {"schema_version": 1, "seq": next(self._sequence), "timestamp": timestamp()}
         line |= {"kind": kind, "episode_id": self._log.episode_id, "phase": self._log.phase}
         with self._path.open("a") as file:
-            self._room -= file.write(json.dumps(line | fields, separators=(",", ":")) + "\n")
+            self.size += file.write(json.dumps(line | fields, separators=(",", ":")) + "\n")
         self._log.announce(kind, **fields)
 
 

@@ -1,13 +1,16 @@
 """Write an episode's last files and sign its folder, also after its process has died."""
 
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from appliance.documents import read_record, write_json
 from appliance.records import envelope, events, result, runlock
-from appliance.records.result import Failure, MachineOutcome, Result, Status, Usage
+from appliance.records.dialogue import Json
+from appliance.records.result import Failure, MachineOutcome, PhaseSpan, Result, Status, Usage
 from appliance.records.runlock import RunLock
 from appliance.records.stored import Stored
 
@@ -25,6 +28,8 @@ def seal_interrupted(folder: Path, key: Ed25519PrivateKey) -> None:
     """It gets no score, even if it had one: nothing vouches for what is in an unsigned folder."""
     draft = next((folder / n for n in (runlock.FILE, runlock.DRAFT) if (folder / n).exists()), None)
     if not draft:
+        with suppress(OSError):
+            folder.rmdir()  # if it had only just been made
         return
     lock, stored = read_record(draft, RunLock), Stored(folder)
     for name in ("reward.json", "verification.json"):
@@ -48,7 +53,15 @@ def seal_interrupted(folder: Path, key: Ed25519PrivateKey) -> None:
         flags=[],
         started_at=times[0],
         finished_at=times[-1],
-        phases=[],
+        phases=list(_spans(happened)),
         sandboxes=[MachineOutcome(roles=[machine.role]) for machine in lock.machines],
     )
     seal(folder, finished, lock, key)
+
+
+def _spans(happened: list[Json]) -> Iterator[PhaseSpan]:
+    for line in happened:
+        if line["kind"] == "phase_finished":
+            ended = datetime.fromisoformat(line["timestamp"])
+            began = ended - timedelta(milliseconds=line["duration_ms"])
+            yield PhaseSpan.model_validate(line | {"started_at": began, "finished_at": ended})

@@ -8,6 +8,8 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from pydantic_core import from_json, to_json
+
 from appliance import digests, limits
 from appliance.documents import write_json
 from appliance.records.dialogue import Content, Json, Picture, Prompt, Reply, ToolResult, text_of
@@ -63,7 +65,7 @@ class Trajectory:
                 {
                     "tool_call_id": call.id or f"call-{number}-{index}",
                     "function_name": call.name,
-                    "arguments": call.arguments if self._fits(len(str(call.arguments))) else {},
+                    "arguments": self._storable(call.arguments),
                 }
                 for index, call in enumerate(reply.tool_calls, 1)
             ]
@@ -156,6 +158,11 @@ class Trajectory:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
         return {"type": "image", "source": {"media_type": part.media_type, "path": name}}
+
+    def _storable(self, arguments: Json) -> Json:
+        """A model can write 1e999, which is JSON when it is read and not when it is written."""
+        text = to_json(arguments, inf_nan_mode="strings")
+        return dict(from_json(text)) if self._fits(len(text)) else {}
 
     def _kept(self, text: str) -> str:
         return text if not text or self._fits(len(text)) else _DROPPED

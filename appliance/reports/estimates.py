@@ -20,7 +20,7 @@ def macro_mean(by_task: Sequence[Sequence[float]], most: float) -> Estimate:
     """The mean of the tasks' means, with Student's interval. A task with no trial counts 0."""
     sample = _sample(by_task)
     mean, n = fmean(sample), len(sample)
-    if n < 2:
+    if len(set(sample)) < 2:  # with no spread there is no interval, least of all one of no width
         return Estimate(mean, None, None)
     margin = _student(n - 1) * math.sqrt(math.fsum((x - mean) ** 2 for x in sample) / (n - 1) / n)
     return Estimate(mean, max(0, mean - margin), min(most, mean + margin))

@@ -162,7 +162,7 @@ class Run:
                     ticket.close()
                     ticket = None
                 ticket = ticket or (Ticket(self._engine.state, need) if need else None)
-                self.waiting_for = ticket.obstacle() if ticket else None
+                self._wait_for(ticket.obstacle() if ticket else None)
                 if ticket and not self.waiting_for:
                     self._start(self.queue.popleft(), ticket)
                     ticket = None
@@ -171,6 +171,13 @@ class Run:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_ASK_AGAIN_SEC if ticket else None):
                         await self._changed.wait()
+
+    def _wait_for(self, obstacle: str | None) -> None:
+        """With nothing of its own running, a run would seem to hang."""
+        if obstacle and obstacle != self.waiting_for and not self.running:
+            with suppress(OSError):
+                self.listeners[0](Event(self.folder.name, "waiting", None, {"for": obstacle}))
+        self.waiting_for = obstacle
 
     def _may_start(self) -> bool:
         has_place = len(self.running) < (self._terms.concurrency or len(self.slots))
@@ -184,7 +191,7 @@ class Run:
         work = None
         if slot.record and slot.record.has_snapshot:
             with suppress(AleError):
-                first = self.folder / slot.record.id
+                first = self.folder / (slot.record.regrade_of or slot.record.id)
                 episode, work = regrading.prepare(
                     self._engine, first, slot.task, self._hear, ticket
                 )

@@ -214,9 +214,11 @@ async def test_a_proxy_with_a_token_serves_only_its_holder(proxy):
         assert status(answer) == 200
 
 
-async def test_nothing_is_allowed_that_cannot_be_logged(proxy, tmp_path):
-    async with proxy(log=EventLog(tmp_path, "episode", lambda _: None, 100)) as running:
-        assert [status(await running.get("example.org")) for _ in range(2)] == [200, 403]
+async def test_nothing_is_allowed_that_a_phase_cannot_log(proxy, tmp_path):
+    log = EventLog(tmp_path, "episode", lambda _: None, 100)
+    for _phase in ("agent", "verify"):
+        async with proxy(log=log) as running:
+            assert [status(await running.get("example.org")) for _ in range(2)] == [200, 403]
 
 
 async def test_a_sites_proxy_gets_checked_addresses_unless_it_is_trusted(

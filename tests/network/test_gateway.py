@@ -179,6 +179,14 @@ async def test_a_request_that_breaks_a_working_provider_is_no_outage(gateway, mo
         assert (running.gateway.ended.done(), running.clock.lost_sec) == (False, 0)
 
 
+async def test_a_rate_limit_that_an_agent_used_up_is_no_outage(gateway, model):
+    model.outage = Fail(429)
+    async with gateway() as running:
+        asyncio.get_running_loop().call_later(0.3, setattr, model, "outage", None)
+        assert await running.gateway.check_provider()
+    assert len(model.seen) > 1
+
+
 async def test_a_reply_that_breaks_off_does_not_look_whole(gateway, model, tmp_path):
     model.script.append(Stream(SAY, breaks=True))
     async with gateway() as running:

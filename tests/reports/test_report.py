@@ -142,9 +142,9 @@ def test_hostile_text_stays_text_and_a_private_set_stays_out_of_the_page(ale, re
         "data:image/png;"
     ]
     with (ale.cwd / "r.csv").open(newline="") as file:
-        assert [line["name"] for line in csv.DictReader(file) if line["by"] == "domain"] == [
+        assert {line["name"] for line in csv.DictReader(file) if line["by"] == "domain"} == {
             "'=cmd()"
-        ]
+        }
 
 
 @pytest.mark.slow

@@ -128,6 +128,8 @@ def graded(ale):
         (episode,) = ale.json(*arguments, **options)["episodes"]
         recorded = Recorded(ale.cwd / episode["path"])
         recorded.assert_signed_and_gone(ale)
+        if recorded.lock["snapshot"]:
+            assert recorded.trajectory.steps[0].source == "user"
         return recorded
 
     return call

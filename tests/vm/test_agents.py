@@ -95,6 +95,8 @@ def test_whatever_a_model_asks_of_a_tool_it_gets_an_answer(with_model, make_task
     asked = {
         "no such tool": use("browse"),
         "command: Field required": Say(tool="shell", arguments='{"command": "echo'),
+        "finite number": Say(tool="shell", arguments='{"command": "ls", "timeout_sec": 1e999}'),
+        "too long": use("write_file", path="é" * 300_000, content=""),
         "NUL": shell("echo \0"),
         "No such file": use("read_file", path="none"),
         "occurs 0 times": use("edit_file", path="/etc/hosts", old="absent", new=""),
@@ -201,7 +203,7 @@ def test_steps_are_streamed_while_the_agent_runs(ale, make_task, model):
     with ale.start("run", make_task(), *options, **model.variables) as process:
         wait_until(lambda: len(model.calls) == 2)
         (episode,) = map(Recorded, ale.cwd.glob("runs/*/*/"))
-        *_, step, observation = episode.events
+        *_, step, observation = (e for e in episode.events if e["kind"] in ("step", "observation"))
         process.terminate()
         process.communicate()
     pause.set()

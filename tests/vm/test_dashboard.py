@@ -44,7 +44,7 @@ async def press(pilot, keys, wanted):
 
 
 async def test_an_operator_watches_steers_and_reads_a_run(dashboard, detached, make_task, model):
-    commands = [f"{HOSTILE}; curl --silent http://example.org/", "sleep 600"]
+    commands = [f"{HOSTILE}; curl --silent http://example.org/", "echo so-$((1+1)); sleep 600"]
     commands += ["echo 42 >answer.txt"]
     model.script += [
         Say(tool="shell", arguments={"command": each}, thought="Let me see.") for each in commands
@@ -69,6 +69,7 @@ async def test_an_operator_watches_steers_and_reads_a_run(dashboard, detached, m
         assert "queued" in shown(pilot.app)
         await press(pilot, "enter", r"\x1b[31m[bold red]markup[/]")
         assert "\x1b" not in shown(pilot.app)
+        await until(pilot, "so-2")
         await press(pilot, "2", "Let me see.")
         await press(pilot, "4", "example.org:80")
         await press(pilot, "p", "paused")

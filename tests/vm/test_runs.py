@@ -41,6 +41,10 @@ def test_a_killed_run_resumes_and_neither_repeats_nor_loses_an_episode(
     assert story == [done, killed, ("completed", True), killed, done]
     ale("lock", "verify", run.folder)
     assert ale.json("report")["rows"][0]["scored"] == 3
+    ale("task", "set", "basics", "1", task, "--out", "set.toml")
+    ale("export", run.folder, "--out", "r.tar.zst", "--plaintext", "--allow-builtin")
+    (added,) = ale.json("board", "add", "r.tar.zst", "--task-set", "set.toml", "--board", "b")
+    assert added["ratios"] == {"tests/sample": [1, 1, 1]}
     assert ale.json("run", run.folder, "--dry-run", "-n", 4)["to_run"] == 1
     assert ale.json("run", run.folder, "--dry-run", "--no-resume")["to_run"] == 3
 

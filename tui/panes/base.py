@@ -31,16 +31,17 @@ class Pane(Container):
 class Tail:
     """Follows a log. Of much that is new, it gives only the end."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, offset: int = 0) -> None:
         self._path = path
-        self._offset = 0
+        self._offset = offset
 
-    def news(self, *, is_growing: bool) -> str:
+    def news(self, *, is_growing: bool, until: int | None = None) -> str:
         """Whole lines, while it may grow; unless there is nothing else."""
         try:
             with self._path.open("rb") as file:
-                start = file.seek(max(self._offset, file.seek(0, 2) - _TAIL_BYTES))
-                data = file.read(_TAIL_BYTES)
+                end = file.seek(0, 2) if until is None else until
+                start = file.seek(max(self._offset, end - _TAIL_BYTES))
+                data = file.read(max(end - start, 0))
         except OSError:
             return ""
         data = data[: data.rfind(b"\n") + 1 or None] if is_growing else data

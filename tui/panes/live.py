@@ -1,6 +1,5 @@
 """The agent at work: its screen and that screen's past or, with no display, its commands."""
 
-import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +13,8 @@ from appliance import api
 from appliance.text import duration
 from tui import cells
 from tui.feed import Feed
-from tui.panes.base import Pane, Tail
+from tui.panes.base import Pane
+from tui.panes.commands import Commands
 from tui.panes.picture import Picture, decode
 
 
@@ -32,16 +32,15 @@ class Live(Pane):
     def __init__(self, stored: api.Stored) -> None:
         super().__init__(stored)
         self._events = api.TraceReader(stored.folder / api.events.FILE)
-        self._tails: list[tuple[Tail, str]] = []
+        self._commands = Commands(stored.folder / "logs")
         self._frames: list[Path] = []
         self._at: int | None = None
         """The frame that is shown, if it is not the latest."""
         self._shown = b""
         self._has_screen = self._wants_commands = self._is_asking = self._is_live = False
-        self._model_steps: set[int] = set()
 
     def compose(self) -> ComposeResult:
-        yield Feed("Nothing has run yet.")
+        yield self._commands
         yield Picture()
         yield Timeline()
 
@@ -60,8 +59,11 @@ class Live(Pane):
     def catch_up(self, row: api.EpisodeRow) -> None:
         self._is_live = bool(row.live)
         for event in self._events.news():
-            self._hear(event)
-        self._read_logs(is_growing=self._is_live)
+            if event["kind"] == "screenshot":
+                self._frames.append(self.stored.folder / api.SCREENS / Path(event["path"]).name)
+            else:
+                self._commands.hear(event)
+        self._commands.read_logs(is_growing=self._is_live)
         if not self._has_screen and (self._frames or (row.live and row.live.has_screen)):
             self._has_screen = True
             self._arrange()
@@ -72,46 +74,6 @@ class Live(Pane):
         self.set_class(not self._wants_commands, "screen")
         self.query_one(Feed if self._wants_commands else Timeline).focus()
         self.refresh_bindings()
-
-    def _hear(self, event: api.Json) -> None:
-        feed = self.query_one(Feed)
-        match event["kind"]:
-            case "screenshot":
-                self._frames.append(self.stored.folder / api.SCREENS / Path(event["path"]).name)
-            case "phase_started":
-                self._read_logs(is_growing=False)
-                feed.add(f"── {event['phase']} ──", cells.DIM)
-            case "command_started":
-                feed.add(shlex.join(event["argv"]), "bold", cells.plain("$ ", cells.BUSY))
-                log = self.stored.folder / "logs" / Path(event["log"]).name
-                is_for_machines = event["argv"][0].startswith(
-                    api.BUNDLE
-                )  # its steps tell it better
-                streams = () if is_for_machines else ((".stdout", ""), (".stderr", cells.WARN))
-                self._tails = [(Tail(log.with_suffix(suffix)), style) for suffix, style in streams]
-            case "step" if event["step"].get("llm_call_count"):
-                self._hear_model(event["step"])
-            case "observation" if event["observation"]["step_id"] in self._model_steps:
-                result = event["observation"]
-                style = cells.WARN if "extra" in result else ""
-                feed.add(api.trajectory.words(result["content"]).rstrip(), style, Content("  "))
-            case "intervention":
-                feed.add(f"{event['action']}, by {event['by'] or 'the engine'}", cells.WARN)
-            case "failure":
-                feed.add(event["message"], cells.BAD)
-
-    def _hear_model(self, step: api.Json) -> None:
-        self._model_steps.add(step["step_id"])
-        if said := step["message"].strip():
-            self.query_one(Feed).add(said, f"italic {cells.DIM}")
-        for call in step.get("tool_calls", ()):
-            name = cells.plain(f"{call['function_name']:.30} ", cells.BUSY)
-            self.query_one(Feed).add(api.trajectory.spelt_out(call["arguments"]), "bold", name)
-
-    def _read_logs(self, *, is_growing: bool) -> None:
-        for tail, style in self._tails:
-            if news := tail.news(is_growing=is_growing):
-                self.query_one(Feed).add(news, style, Content("  "))
 
     def _draw(self) -> None:
         count = len(self._frames)

@@ -18,27 +18,23 @@ class Trajectory(Pane):
     def __init__(self, stored: api.Stored) -> None:
         super().__init__(stored)
         self._events = api.TraceReader(stored.folder / api.events.FILE)
-        self._is_whole = False
+        self._has_begun = False
 
     def compose(self) -> ComposeResult:
         yield Feed("The agent has not started.")
 
     def catch_up(self, row: api.EpisodeRow) -> None:
-        """From the events while it runs, and from its file, which a regrade has too, afterwards."""
-        if self._is_whole:
-            return
-        if not self.query_one(Feed).text and (
-            steps := self.stored.document(api.trajectory.FILE).get("steps")
-        ):
-            self._is_whole = True
-            for step in steps:
-                self._step(step)
-            return
+        """From the events, whose texts are cut short; or from the file, as a regrade has none."""
         for event in self._events.news():
             if event["kind"] == "step":
+                self._has_begun = True
                 self._step(event["step"])
             elif event["kind"] == "observation":
                 self._result(event["observation"])
+        if not (self._has_begun or row.live):
+            self._has_begun = True
+            for step in self.stored.document(api.trajectory.FILE).get("steps", ()):
+                self._step(step)
 
     def _step(self, step: api.Json) -> None:
         feed, source, used = self.query_one(Feed), step["source"], step.get("metrics", {})

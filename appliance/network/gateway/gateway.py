@@ -124,15 +124,23 @@ class Gateway:
                 return reply
 
     async def check_provider(self) -> bool:
-        """An agent can make its own request fail. Only the gateway's proves an outage."""
-        try:
-            await self.upstream.probe()
-        except CallError as error:
-            provider = self.upstream.provider
-            self._end(ProviderError(f"{provider.model} at {provider.base_url} is failing: {error}"))
-            return False
-        self._backoff.reset()
-        return True
+        """An agent can make its own requests fail, and use up a minute's rate limit.
+
+        Only the gateway's own call, failing until the patience is spent, proves an outage.
+        """
+        while True:
+            started = time.monotonic()
+            try:
+                await self.upstream.probe()
+                self._backoff.reset()
+                return True
+            except CallError as error:
+                delay = may_pass(error) and self._backoff.delay(started, error.retry_after)
+                if not delay:
+                    asked = f"{self.upstream.provider.model} at {self.upstream.provider.base_url}"
+                    self._end(ProviderError(f"{asked} is failing: {error}"))
+                    return False
+            await asyncio.sleep(delay)
 
     async def _attempt(self, call: Call, call_id: str, caller: Caller | None) -> Reply:
         answer, started = Answer(self.upstream.provider), time.monotonic()
