@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from shlex import quote
 from textwrap import indent
 from typing import NoReturn
 
@@ -23,7 +24,7 @@ def report_run(run: Run, as_json: bool) -> NoReturn:
     ids = [slot.record.id if slot.record else None for slot in run.slots]
     if run.stopped_because and any(slot.is_open for slot in run.slots):
         say(
-            f"stopped by {run.stopped_because}; `ale run {run.folder}` resumes it",
+            f"stopped by {run.stopped_because}; `ale run {quote(str(run.folder))}` resumes it",
             "yellow",
             err=True,
         )
@@ -46,7 +47,7 @@ def report_episodes(run: Path, ids: Sequence[str | None], as_json: bool) -> NoRe
             _print_episode(episode, episode.result)
         unscored = len(ids) - sum(each.result.rewards is not None for each in ended)
         tail = f", {unscored} with no score" if unscored else ""
-        tail += f"; `ale report {run}` has the scores" if len(ended) > 1 else ""
+        tail += f"; `ale report {quote(str(run))}` has the scores" if len(ended) > 1 else ""
         say(f"run {run.name}: {completed}/{len(ids)} completed{tail}")
     if any(failure.error_type == BuildError.__name__ for failure in failures):
         finish(ExitStatus.BAD_INPUT)

@@ -19,9 +19,9 @@ _TARGETS = "Task folders or trees, a task set, an experiment, or a run's folder 
 
 def run(
     targets: Annotated[list[Path] | None, Argument(metavar="[TARGET]...", help=_TARGETS)] = None,
-    agent: Annotated[list[str] | None, Option(help=_AGENTS)] = None,
+    agent: Annotated[list[str] | None, Option(metavar="HARNESS", help=_AGENTS)] = None,
     model: Annotated[
-        list[str] | None, Option(help="By its provider's name for it. Repeatable.")
+        list[str] | None, Option(metavar="NAME", help="By its provider's name for it. Repeatable.")
     ] = None,
     effort: Annotated[
         list[str] | None, Option(metavar="LEVEL", help="Reasoning effort. Repeatable.")

@@ -1,8 +1,8 @@
 """What running runs are doing now. Each keeps one small file, so watching costs it nothing."""
 
 import os
+import select
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -54,11 +54,20 @@ def live_file(run: Path) -> Path:
 def read_live(run: Path) -> LiveRun | None:
     try:
         found = LiveRun.model_validate_json(live_file(run).read_bytes())
-        with suppress(PermissionError):
-            os.kill(found.pid, 0)
     except (OSError, ValueError):
         return None
-    return found if time.time() - found.updated < _DEAD_AFTER_SEC else None
+    return found if time.time() - found.updated < _DEAD_AFTER_SEC and _is_alive(found.pid) else None
+
+
+def _is_alive(pid: int) -> bool:
+    """A killed process may wait a long time to be reaped."""
+    try:
+        process = os.pidfd_open(pid)
+    except ProcessLookupError:
+        return False
+    has_ended = select.select([process], [], [], 0)[0]
+    os.close(process)
+    return not has_ended
 
 
 def live_runs(runs_dir: Path) -> dict[str, LiveRun]:

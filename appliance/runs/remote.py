@@ -32,7 +32,7 @@ class Request(Record):
 def call(run: Path, request: Request) -> socket.socket:
     """A connection on which the request has been sent."""
     if not (live := read_live(run)):
-        raise RefusedError(f"{run.name} is not running; `ale run {run}` resumes it")
+        raise RefusedError(f"{run.name} is not a running run; `ale status` lists them")
     connection = socket.socket(socket.AF_UNIX)
     try:
         connection.settimeout(_ANSWER_SEC)

@@ -202,11 +202,12 @@ class Detached:
 
     def episode_in(self, phase):
         """The one whose stage is running, once there is one."""
-        return wait_until(
-            lambda: [
-                e for e in self.live.episodes if e.phase == phase and e.elapsed_sec is not None
-            ]
-        )[0]
+
+        def is_there(episode):
+            has_ended = (self.folder / episode.id / "lock.json").exists()  # the live file lags
+            return episode.phase == phase and episode.elapsed_sec is not None and not has_ended
+
+        return wait_until(lambda: next(filter(is_there, self.live.episodes), None))
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def test_a_grade_that_needs_processes_needs_the_memory(graded, make_task, ale, s
     without = graded("run", task, "--agent", script(SERVE))
     assert without.outcome == ("completed", 1)
     assert "--keep memory" in ale("regrade", without.folder, status=3).stderr
-    assert list(without.folder.parent.iterdir()) == [without.folder]
+    assert list(without.folder.parent.glob("*/")) == [without.folder]
 
     kept = graded("run", task, "--agent", script(SERVE), "--keep", "memory")
     again = graded("regrade", kept.folder)

@@ -21,8 +21,8 @@ def records(run):
 def test_a_killed_run_resumes_and_neither_repeats_nor_loses_an_episode(
     ale, detached, make_task, script
 ):
-    task = make_task({"tests/test.sh": f"sleep 2\n{(make_task() / 'tests/test.sh').read_text()}"})
-    run = detached(task, "--agent", script(f"sleep 2; {SOLVE}"), "-n", 3, "--concurrency", 1)
+    task = make_task({"tests/test.sh": f"sleep 4\n{(make_task() / 'tests/test.sh').read_text()}"})
+    run = detached(task, "--agent", script(f"sleep 4; {SOLVE}"), "-n", 3, "--concurrency", 1)
     wait_until(lambda: records(run.folder))
     run.episode_in("verify")
     os.kill(run.live.pid, signal.SIGKILL)

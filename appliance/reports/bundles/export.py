@@ -64,6 +64,8 @@ def export(order: Order, keyring: Keyring) -> Json:
     """Writes the bundle, its receipt and its signatures, and returns the receipt."""
     challenge = _challenge(order.challenge_file) if order.challenge_file else None
     recipient = None if order.plaintext else _recipient(order.public_key, challenge)
+    if not order.out.parent.is_dir():
+        raise RefusedError(f"there is no folder {order.out.parent}")
     if order.out.exists():
         raise RefusedError(
             f"{order.out} exists; a bundle that may have been handed in is not replaced"
