@@ -2,6 +2,7 @@
 
 import base64
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -108,12 +109,12 @@ def files_are_those_signed(folder: Path, statement: Statement) -> Iterator[Probl
     signed = {subject.name: subject.digest.get("sha256") for subject in statement.subject}
     present = set(envelope.contents(folder))
     for name in sorted(present | set(signed)):
-        path = folder / name
+        path = f"{folder}/{name}"
         if name not in signed:
             yield Problem(name, "added")
         elif name not in present:
             yield Problem(name, "removed")
-        elif path.is_symlink() or not path.is_file():
+        elif not stat.S_ISREG(os.lstat(path).st_mode):
             yield Problem(name, "changed: it is no longer a plain file")
         elif digests.hex_of(digests.of_file(path)) != signed[name]:
             yield Problem(name, "changed")

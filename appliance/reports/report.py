@@ -18,6 +18,8 @@ from appliance.runs import manifest
 from appliance.taskspec.sets import TaskSet, load_set
 
 _WORTH_PROCESSES = 300
+_READERS_PER_CORE = 3
+"""Records that are not in memory keep a reader waiting for the disk."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def _verified(folders: list[Path], trusted: Sequence[PublicKey]) -> list[Summary
     read = partial(_read_verified, trusted)
     if len(folders) < _WORTH_PROCESSES:
         return list(map(read, folders))
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ProcessPoolExecutor(_READERS_PER_CORE * len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(read, folders, chunksize=100))
 
 
