@@ -130,6 +130,13 @@ def read_record(path: Path, model: type[Model]) -> Model:
         raise InvalidFileError([Finding(path, 1, message)]) from None
 
 
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `object_pairs_hook`: readers disagree on which of two equal keys counts."""
+    if len(document := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return document
+
+
 def to_json(value: object) -> bytes:
     """The one way JSON is stored: UTF-8, sorted keys, indented."""
     plain = value.model_dump(mode="json") if isinstance(value, BaseModel) else value

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from appliance import limits
-from appliance.documents import read_text, to_json
+from appliance.documents import read_text, to_json, unique_keys
 from appliance.errors import GraderError, InvalidFileError
 
 REWARD = "reward.json"
@@ -55,7 +55,10 @@ def _reward_in(document: dict[str, Any], name: str) -> float:
 def _read_object(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(
-            read_text(path), object_pairs_hook=_unique, parse_constant=_refuse, parse_float=_finite
+            read_text(path),
+            object_pairs_hook=unique_keys,
+            parse_constant=_refuse,
+            parse_float=_finite,
         )
         _require_shallow(document)
     except InvalidFileError as error:
@@ -66,12 +69,6 @@ def _read_object(path: Path) -> dict[str, Any]:
         raise GraderError(f"the grader's {path.name} must hold a JSON object")
     storable: dict[str, Any] = json.loads(to_json(document))  # JSON can escape what UTF-8 lacks
     return storable
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(document := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return document
 
 
 def _refuse(text: str) -> NoReturn:

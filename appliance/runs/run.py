@@ -76,7 +76,8 @@ class Run:
         self.stopped_because: str | None = None
         self._engine = engine
         self._terms = terms
-        self._spent_before = self._tokens_before = 0.0
+        self._spent_before = 0.0
+        self._tokens_before = 0
         self._faults_in_a_row = 0
         self._changed = asyncio.Event()
         self._fault: BaseException | None = None
@@ -136,9 +137,8 @@ class Run:
         """Dollars and tokens, as far as they are known, of every attempt."""
         used = [usage for each in self.running.values() if (usage := each.episode.usage)]
         tokens = sum(usage.total_tokens or 0 for usage in used)
-        return self._spent_before + sum(u.cost_usd or 0 for u in used), int(
-            self._tokens_before + tokens
-        )
+        cost = sum(usage.cost_usd or 0 for usage in used)
+        return self._spent_before + cost, self._tokens_before + tokens
 
     def _take_stock(self) -> None:
         for folder in self.folder.glob("*/"):

@@ -12,6 +12,7 @@ import zstandard
 from pydantic import Field, ValidationError
 
 from appliance import digests, limits
+from appliance.documents import unique_keys
 from appliance.errors import RefusedError
 from appliance.reports.bundles import layout
 from appliance.reports.bundles.layout import Numbers, Part, Text
@@ -171,14 +172,8 @@ def _form_of(member: tarfile.TarInfo, bundle: Bundle) -> type[Part] | None:
 
 def _parse(name: str, data: bytes, form: type[P]) -> P:
     try:
-        return form.model_validate(json.loads(data, object_pairs_hook=_unique))
+        return form.model_validate(json.loads(data, object_pairs_hook=unique_keys))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise RejectedError("format", f"{name}: {where:.100}: {first['msg']}") from None
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(document := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return document
