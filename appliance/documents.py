@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 import tomllib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -56,18 +57,15 @@ def read_text(path: Path, limit: int = limits.DOCUMENT_BYTES) -> str:
     raise InvalidFileError([Finding(path, 1, problem)])
 
 
-class Toml:
-    """A parsed TOML file that can say on which line a key is."""
+class Document(ABC):
+    """A parsed file that can say on which line a key is."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, data: dict[str, Any]) -> None:
         self.path = path
-        self._text = read_text(path)
-        try:
-            self.data: dict[str, Any] = tomllib.loads(self._text)
-        except (ValueError, RecursionError) as error:
-            at = re.search(r"at line (\d+)", str(error))
-            line = int(at[1]) if at else len(self._text.splitlines())
-            raise InvalidFileError([Finding(path, line, f"not valid TOML: {error}")]) from None
+        self.data = data
+
+    @abstractmethod
+    def keys_by_line(self) -> Iterator[tuple[tuple[str, ...], int]]: ...
 
     def parse(self, model: type[Model]) -> Model:
         try:
@@ -81,25 +79,36 @@ class Toml:
         """A finding on the line of `key`, or of the nearest table or key that holds it."""
         names = tuple(part for part in key if isinstance(part, str))
         lines = (self._lines.get(names[:length]) for length in range(len(names), 0, -1))
-        return Finding(self.path, next(filter(None, lines), 1), f"{'.'.join(names)}: {message}")
+        named = f"{'.'.join(names)}: {message}" if names else message
+        return Finding(self.path, next(filter(None, lines), 1), named)
 
     @cached_property
     def _lines(self) -> dict[tuple[str, ...], int]:
         lines: dict[tuple[str, ...], int] = {}
-        for key, line in _keys_by_line(self._text):
+        for key, line in self.keys_by_line():
             for length in range(1, len(key) + 1):
                 lines.setdefault(key[:length], line)
         return lines
 
 
-def _keys_by_line(text: str) -> Iterator[tuple[tuple[str, ...], int]]:
-    table: tuple[str, ...] = ()
-    for number, line in enumerate(text.split("\n"), 1):
-        if header := _HEADER.match(line):
-            table = tuple(_KEY_PART.findall(header[1]))
-            yield table, number
-        elif assignment := _ASSIGNMENT.match(line):
-            yield (*table, *_KEY_PART.findall(assignment[1])), number
+class Toml(Document):
+    def __init__(self, path: Path) -> None:
+        self._text = read_text(path)
+        try:
+            super().__init__(path, tomllib.loads(self._text))
+        except (ValueError, RecursionError) as error:
+            at = re.search(r"at line (\d+)", str(error))
+            line = int(at[1]) if at else len(self._text.splitlines())
+            raise InvalidFileError([Finding(path, line, f"not valid TOML: {error}")]) from None
+
+    def keys_by_line(self) -> Iterator[tuple[tuple[str, ...], int]]:
+        table: tuple[str, ...] = ()
+        for number, line in enumerate(self._text.split("\n"), 1):
+            if header := _HEADER.match(line):
+                table = tuple(_KEY_PART.findall(header[1]))
+                yield table, number
+            elif assignment := _ASSIGNMENT.match(line):
+                yield (*table, *_KEY_PART.findall(assignment[1])), number
 
 
 def explain(detail: ErrorDetails, model: type[BaseModel]) -> str:

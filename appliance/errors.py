@@ -39,6 +39,14 @@ class HostError(AleError):
     """The host, libvirt or QEMU is at fault."""
 
 
+class BaseImageError(HostError):
+    """A base that a task names is not on this host, and cannot be had."""
+
+
+class ConnectionFailedError(AleError):
+    """A grader could not reach a host that it needs."""
+
+
 class ProviderError(AleError):
     """The model's provider is at fault, or the harness never got an answer from it."""
 

@@ -3,14 +3,13 @@
 import gc
 import os
 import resource
-import socket
 import time
 import warnings  # noqa: F401 (os.execvpe imports it, and a job can import nothing)
 from pathlib import Path
 
 from guest_agent import groups, kernel, wire
 from guest_agent.server import Server
-from guest_agent.taskroot import HOSTNAME, TaskRoot
+from guest_agent.taskroot import TaskRoot
 
 _OPEN_FILES = (65536, 1 << 20)
 _SETTINGS = {
@@ -18,6 +17,7 @@ _SETTINGS = {
     "fs/protected_symlinks": 1,
     "kernel/io_uring_disabled": 2,
     "kernel/modules_disabled": 1,
+    "net/ipv4/ping_group_range": "0 2147483647",
     "user/max_user_namespaces": 0,
 }
 
@@ -36,8 +36,7 @@ def main() -> None:
     for name, value in _SETTINGS.items():
         Path("/proc/sys", name).write_text(str(value))
     resource.setrlimit(resource.RLIMIT_NOFILE, _OPEN_FILES)
-    socket.sethostname(HOSTNAME)
-    kernel.raise_loopback()
+    kernel.bring_up(b"lo")
     groups.prepare()
     root = TaskRoot()
     server = Server(_open_port(), root)

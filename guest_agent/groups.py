@@ -3,7 +3,8 @@
 import itertools
 import os
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from guest_agent import kernel
@@ -13,7 +14,9 @@ _TASK = _ROOT / "task"
 _RESERVED_BYTES = 16 << 20
 _MAX_PROCESSES = 4096
 _DYING_SEC = 5
+_PERIOD_US = 100_000
 _numbers = itertools.count()
+_before_graders: list[int] = []
 
 
 def prepare() -> None:
@@ -24,6 +27,42 @@ def prepare() -> None:
     free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     (_TASK / "memory.max").write_text(str(free - _RESERVED_BYTES))
     (_TASK / "pids.max").write_text(str(_MAX_PROCESSES))
+
+
+def limit_processors(share: float) -> None:
+    (_TASK / "cpu.max").write_text(f"{max(1000, round(share * _PERIOD_US))} {_PERIOD_US}")
+
+
+def seconds_used() -> float:
+    """Of processor time, by every job but the caller."""
+    own = Path("/proc/self/cgroup").read_text().strip().rpartition("/")[2]
+    total, mine = (int((g / "cpu.stat").read_bytes().split()[1]) for g in (_TASK, _TASK / own))
+    return (total - mine) / 1e6
+
+
+@contextmanager
+def frozen() -> Iterator[None]:
+    (_TASK / "cgroup.freeze").write_text("1")
+    try:
+        deadline = time.monotonic() + _DYING_SEC
+        while "frozen 1" not in (_TASK / "cgroup.events").read_text():
+            if time.monotonic() > deadline:
+                raise TimeoutError("the processes that are running cannot be held still")
+            time.sleep(0.002)
+        yield
+    finally:
+        (_TASK / "cgroup.freeze").write_text("0")
+
+
+def begin_graders() -> None:
+    """Every job from here on is the grader's. A group's id is its inode, and ids only grow."""
+    (mark := _TASK / "mark").mkdir()
+    _before_graders.append(mark.stat().st_ino)
+    mark.rmdir()
+
+
+def are_graders(ids: Callable[[], list[int]]) -> bool:
+    return bool(_before_graders) and min(ids(), default=0) > _before_graders[0]
 
 
 def members() -> list[int]:

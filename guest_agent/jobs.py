@@ -12,7 +12,7 @@ from typing import NoReturn
 from guest_agent.groups import Group
 from guest_agent.link import Link
 from guest_agent.streams import READ_SIZE, Stream
-from guest_agent.wire import Kind
+from guest_agent.wire import REPORT_FD, Kind
 
 
 def attempt(operation: Callable[[], object]) -> dict[str, object]:
@@ -49,29 +49,44 @@ class Job(Stream):
             sys.meta_path.clear()
             for target, pipe in enumerate((stdin, out, err)):
                 os.dup2(pipe, target)
+            os.dup2(report, REPORT_FD, inheritable=False)
             os.setsid()
             self._group.join()
-            os.write(report, json.dumps(attempt(operation)).encode())
+            os.write(REPORT_FD, json.dumps(attempt(operation)).encode())
         finally:
             os._exit(0)
+
+    def handle(self, kind: Kind, payload: bytes) -> None:
+        if kind is Kind.DETACH:  # it runs on, unheard
+            self._release_pipes()
+            self.link.watch(self._exited, self._wait)
+            self.end({"code": 0})
+        else:
+            super().handle(kind, payload)
 
     def kill(self) -> None:
         os.kill(self._pid, signal.SIGKILL)  # it may not have joined its group yet
         self._group.kill()
 
     def _finish(self) -> None:
+        self._release_pipes()
+        report = json.loads(_unread(self._report) or b"{}")
+        self.end({"code": self._wait(), **report})
+
+    def _release_pipes(self) -> None:
         for pipe, kind in self.outputs.items():
             rest = _unread(pipe)
             for start in range(0, len(rest), READ_SIZE):
                 self.link.send(kind, self.number, rest[start : start + READ_SIZE])
             self.link.watch(pipe, partial(_discard, self.link, pipe))
         self.close_input()
+
+    def _wait(self) -> int:
         self.link.close(self._exited)
         _, status = os.waitpid(self._pid, 0)
-        report = json.loads(_unread(self._report) or b"{}")
         os.close(self._report)
-        self.end({"code": os.waitstatus_to_exitcode(status), **report})
         self._group.release()
+        return os.waitstatus_to_exitcode(status)
 
 
 def _unread(pipe: int) -> bytes:

@@ -2,9 +2,11 @@
 
 import ctypes
 import fcntl
+import itertools
 import os
 import socket
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 CLONE_NEWNS = 0x00020000
@@ -14,20 +16,25 @@ RDONLY, NOSUID, NODEV, NOEXEC = 1, 2, 4, 8
 REMOUNT, NOATIME, BIND, MOVE = 32, 1024, 4096, 8192
 
 _MNT_DETACH = 2
+_HERE, _CLONE_TREE, _FROM_DESCRIPTOR = -100, 0x8001 | os.O_CLOEXEC, 4
+_CAPABILITIES_3 = 0x20080522
+_SYS_BPF = 321
+_PR_SET_DUMPABLE = 4
 _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
 _RNDADDENTROPY = 0x40085203
 _RNDRESEEDCRNG = 0x5207
-_SIOCSIFFLAGS = 0x8914
-_IFF_UP = 1
+_SIOCADDRT, _SIOCDELRT, _SIOCSIFFLAGS = 0x890B, 0x890C, 0x8914
+_UP = 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _check(result: int, what: str) -> None:
+def _check(result: int, what: str) -> int:
     if result < 0:
         error = ctypes.get_errno()
         raise OSError(error, os.strerror(error), what)
+    return result
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
@@ -42,12 +49,32 @@ def detach(target: str) -> None:
     _check(_libc.umount2(target.encode(), _MNT_DETACH), target)
 
 
+def copy_mounts(path: str) -> int:
+    """What is at `path`, with the mounts below it, to `attach` in any namespace."""
+    return _check(_libc.open_tree(_HERE, path.encode(), _CLONE_TREE), path)
+
+
+def attach(mounts: int, target: str) -> None:
+    _check(_libc.move_mount(mounts, b"", _HERE, target.encode(), _FROM_DESCRIPTOR), target)
+    os.close(mounts)
+
+
 def unshare(namespace: int) -> None:
     _check(_libc.unshare(namespace), "unshare")
 
 
 def enter_mounts(namespace: int) -> None:
     _check(_libc.setns(namespace, CLONE_NEWNS), "setns")
+
+
+def beget_in(namespace: int) -> None:
+    _check(_libc.setns(namespace, CLONE_NEWPID), "setns")
+
+
+def close_all_but(*kept: int) -> None:
+    """The standard streams stay too."""
+    for low, high in itertools.pairwise([2, *sorted(kept), 1 << 30]):
+        os.closerange(low + 1, high)
 
 
 def _prctl(option: int, value: int) -> None:
@@ -59,6 +86,17 @@ def bound_capabilities(kept: set[int]) -> None:
     last = int(Path("/proc/sys/kernel/cap_last_cap").read_text())
     for capability in set(range(last + 1)) - kept:
         _prctl(_PR_CAPBSET_DROP, capability)
+
+
+def keep_capabilities(kept: set[int]) -> None:
+    mask = sum(1 << capability for capability in kept)
+    header = struct.pack("Ii", _CAPABILITIES_3, 0)
+    _check(_libc.capset(header, struct.pack("II16x", mask, mask)), "capset")
+
+
+def hide_memory() -> None:
+    """From other processes: this one's and its children's, until they start a program."""
+    _prctl(_PR_SET_DUMPABLE, 0)
 
 
 def forbid_new_privileges() -> None:
@@ -73,6 +111,29 @@ def reseed(entropy: bytes) -> None:
         fcntl.ioctl(device, _RNDRESEEDCRNG)
 
 
-def raise_loopback() -> None:
+def socket_address(address: str) -> bytes:
+    return struct.pack("H2x4s8x", socket.AF_INET, socket.inet_aton(address))
+
+
+def configure(interface: bytes, request: int, value: bytes) -> None:
     with socket.socket() as handle:
-        fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        fcntl.ioctl(handle, request, struct.pack("16s24s", interface, value))
+
+
+def bring_up(interface: bytes) -> None:
+    configure(interface, _SIOCSIFFLAGS, struct.pack("H", _UP))
+
+
+def route_all_to_loopback(is_wanted: bool) -> None:
+    device, anywhere = ctypes.create_string_buffer(b"lo"), socket_address("0.0.0.0")
+    route = struct.pack("8x48sH30xQ24x", 3 * anywhere, _UP, ctypes.addressof(device))
+    with socket.socket() as handle, suppress(FileExistsError, ProcessLookupError):
+        fcntl.ioctl(handle, _SIOCADDRT if is_wanted else _SIOCDELRT, route)
+
+
+def bpf(command: int, layout: str, *fields: int | bytes) -> int:
+    """Bytes are passed by their address."""
+    held = [ctypes.create_string_buffer(f) if isinstance(f, bytes) else f for f in fields]
+    packed = struct.pack(layout, *(f if isinstance(f, int) else ctypes.addressof(f) for f in held))
+    request = packed.ljust(128, b"\0")
+    return _check(_libc.syscall(_SYS_BPF, command, request, len(request)), "bpf")

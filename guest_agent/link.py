@@ -18,7 +18,7 @@ class Link:
         self.port = port
         self._decoder = wire.Decoder()
         self._poll = select.poll()
-        self._watched: dict[int, Callable[[], None]] = {}
+        self._watched: dict[int, Callable[[], object]] = {}
         # The port gives at most a page to each read, but one call can make many reads.
         self._received = memoryview(bytearray(_PAGE * _PAGES_AT_ONCE))
         self._pages = [
@@ -32,7 +32,7 @@ class Link:
                 if self._watched.get(fd) is handle:  # an earlier one may have closed it
                     handle()
 
-    def watch(self, fd: int, handle: Callable[[], None], event: int = select.POLLIN) -> None:
+    def watch(self, fd: int, handle: Callable[[], object], event: int = select.POLLIN) -> None:
         self._watched[fd] = handle
         self._poll.register(fd, event)
 

@@ -1,9 +1,10 @@
-"""What the host can ask for. Each runs in a forked process of its own and returns JSON."""
+"""What the host can ask for. Most run in a forked process of their own. Each returns JSON."""
 
 import json
 import os
 import shutil
 import signal
+import socket
 import sys
 import tarfile
 import time
@@ -12,16 +13,36 @@ from contextlib import suppress
 from pathlib import Path
 
 from guest_agent import accounts, archive, groups, kernel, wire
-from guest_agent.taskroot import TaskRoot
+from guest_agent.taskroot import GRADERS_PROC, TaskRoot
+
+_RESTART_SEC = 1
+_LOOK_SEC = 0.05
+_IDLE_SHARE = 0.05
 
 
-def wake(root: TaskRoot, entropy: str, now: float) -> None:
+def wake(
+    root: TaskRoot,
+    entropy: str,
+    now: float,
+    layers: list[str],
+    hostname: str,
+    files: dict[str, str],
+    cpu_share: float | None,
+) -> None:
     """The first request to every machine. Forks share a past, so give each its own future."""
     time.clock_settime(time.CLOCK_REALTIME, now)
     kernel.reseed(bytes.fromhex(entropy))
-    if not root.is_mounted:
-        root.mount()
+    socket.sethostname(hostname)
+    if cpu_share:
+        groups.limit_processors(cpu_share)
+    root.mount(layers, files)
     print("guest agent: the machine is awake", flush=True)
+
+
+def partition(root: TaskRoot, kept: list[str], emptied: list[str], files: list[str]) -> None:
+    with groups.frozen():
+        root.partition(kept, emptied, files)
+    groups.begin_graders()
 
 
 def account(root: TaskRoot, user: str) -> accounts.Account | None:
@@ -38,15 +59,25 @@ def run(
     cwd: str,
     env: dict[str, str],
     has_input: bool = False,
+    may_gain_privileges: bool = False,
+    restart: str = "no",
 ) -> None:
     root.enter()
+    while restart != "no" and (child := os.fork()):
+        if not os.waitpid(child, 0)[1] and restart == "on-failure":
+            return
+        time.sleep(_RESTART_SEC)
     account = accounts.find(user)
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    if account.uid:
+    if account.uid and not may_gain_privileges:
         kernel.forbid_new_privileges()
     for pipe in (0, 1, 2) if has_input else (1, 2):
         os.fchown(pipe, account.uid, account.gid)  # or it could not open /dev/stdout
+    _execute(argv, account, cwd, env)
+
+
+def _execute(argv: list[str], account: accounts.Account, cwd: str, env: dict[str, str]) -> None:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
     account.become()
     os.chdir(cwd)
     identity = {"HOME": account.home, "USER": account.name, "LOGNAME": account.name}
@@ -80,32 +111,49 @@ def serve_ssh(root: TaskRoot, host_key: str, visitor: str, port: int, env: dict[
         os.devnull,
     ]
     argv += ["-r", f"{folder}/host_key", "-D", str(folder), "-p", f"{wire.LOOPBACK}:{port}"]
-    run(root, argv, "root", "/", env)
+    _execute(argv, accounts.find("root"), "/", env)
 
 
 def unpack(root: TaskRoot) -> None:
     """Remove the paths that the inserted payload replaces, then extract it over the task's root."""
     kernel.mount(root.disks["payload"], "/payload", "iso9660", kernel.RDONLY)
     try:
-        replace = json.loads(Path("/payload/meta-data").read_bytes())["replace"]
+        metadata = json.loads(Path("/payload/meta-data").read_bytes())
         payload = Path("/payload/payload.tar").open("rb")  # noqa: SIM115
     finally:
         kernel.detach("/payload")
-    remove(root, replace)
+    root.enter(payload.fileno())
+    _remove(metadata["replace"])
     with payload, tarfile.TarFile(fileobj=payload, errorlevel=2) as members:
         members.extractall("/", numeric_owner=True, filter="fully_trusted")
+    for path in filter(os.path.isfile, metadata["executable"]):
+        os.chmod(path, os.stat(path).st_mode | 0o111)
 
 
 def mount_bundle(root: TaskRoot) -> None:
     """The task's side has no disk devices, so the disk is named by a descriptor."""
     device = os.open(root.disks["bundle"], os.O_RDONLY)
+    root.enter(device, privileged=True)
+    if not os.path.ismount(wire.BUNDLE):
+        flags = kernel.RDONLY | kernel.NOSUID | kernel.NODEV
+        kernel.mount(f"/proc/self/fd/{device}", wire.BUNDLE, "erofs", flags)
+
+
+def make_folders(root: TaskRoot, modes: dict[str, int]) -> None:
+    """One that exists keeps its owner and mode."""
     root.enter()
-    flags = kernel.RDONLY | kernel.NOSUID | kernel.NODEV
-    kernel.mount(f"/proc/self/fd/{device}", wire.BUNDLE, "erofs", flags)
+    for path, mode in modes.items():
+        if not os.path.isdir(path):
+            os.makedirs(path)
+            os.chmod(path, mode)
 
 
 def remove(root: TaskRoot, paths: list[str]) -> None:
     root.enter()
+    _remove(paths)
+
+
+def _remove(paths: list[str]) -> None:
     for path in map(Path, paths):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
@@ -128,6 +176,24 @@ def settle(root: TaskRoot) -> list[str]:
     return [ascii(name)[1:-1] for name in [*map(_process_name, others[:16]), *shared[:16]]]
 
 
+def await_rest(root: TaskRoot, seconds: float, argv: list[str]) -> None:
+    """Wait until a process has these arguments, or all have been nearly idle for `seconds`."""
+    wanted = "".join(f"{word}\0" for word in argv).encode()
+    since, used = time.monotonic(), groups.seconds_used()
+    while time.monotonic() < since + seconds and not (argv and wanted in _command_lines()):
+        time.sleep(_LOOK_SEC)
+        if (now := groups.seconds_used()) - used > _IDLE_SHARE * seconds:
+            since, used = time.monotonic(), now
+
+
+def _command_lines() -> list[bytes]:
+    lines = []
+    for pid in groups.members():
+        with suppress(OSError):
+            lines.append(Path(f"{GRADERS_PROC}/{pid}/cmdline").read_bytes())
+    return lines
+
+
 def _process_name(pid: int) -> str:
     try:
         return os.fsdecode(Path(f"/proc/{pid}/comm").read_bytes().strip())
@@ -137,5 +203,10 @@ def _process_name(pid: int) -> str:
 
 BY_NAME: dict[str, Callable[..., object]] = {
     operation.__name__: operation
-    for operation in (account, run, serve_ssh, unpack, mount_bundle, remove, collect, settle)
+    for operation in (
+        *(account, run, serve_ssh, await_rest, settle),
+        *(unpack, mount_bundle, make_folders, remove, collect),
+    )
 }
+UNFORKED: dict[str, Callable[..., object]] = {"wake": wake, "partition": partition}
+"""These change the guest agent's own process."""

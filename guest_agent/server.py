@@ -4,7 +4,7 @@ import json
 from functools import partial
 from typing import Any
 
-from guest_agent import operations, sockets, streams
+from guest_agent import interface, operations, sockets, streams
 from guest_agent.jobs import Job, attempt
 from guest_agent.link import Link
 from guest_agent.taskroot import TaskRoot
@@ -40,9 +40,11 @@ class Server:
             sockets.listen(link, number, **arguments)
         elif operation == "connect":
             sockets.connect(link, number, **arguments)
-        elif operation == "wake":  # it changes this process, and a fork would slow every provision
-            woken = attempt(partial(operations.wake, self._root, **arguments))
-            streams.report_end(link, number, {"code": 0, **woken})
+        elif operation == "plug":
+            interface.plug(link, number, **arguments)
+        elif unforked := operations.UNFORKED.get(operation):
+            done = attempt(partial(unforked, self._root, **arguments))
+            streams.report_end(link, number, {"code": 0, **done})
         else:
             work = partial(operations.BY_NAME[operation], self._root, **arguments)
             Job(link, number, work, arguments.get("has_input", False))

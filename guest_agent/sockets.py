@@ -12,7 +12,7 @@ from guest_agent.wire import Kind
 
 _BACKLOG = 1024
 _CONNECT_SEC = 2
-_numbers = itertools.count(wire.FIRST_ACCEPTED)
+NUMBERS = itertools.count(wire.FIRST_ACCEPTED)
 
 
 class Connection(Stream):
@@ -55,9 +55,8 @@ class Connection(Stream):
 class Listener(Stream):
     all: set["Listener"] = set()
 
-    def __init__(self, link: Link, number: int, port: int) -> None:
-        self._socket = socket.create_server((wire.LOOPBACK, port), backlog=_BACKLOG)
-        self._socket.setblocking(False)
+    def __init__(self, link: Link, number: int, listening: socket.socket) -> None:
+        self._socket = listening
         super().__init__(link, number, {}, None)
         Listener.all.add(self)
         self.accept_again()
@@ -68,9 +67,18 @@ class Listener(Stream):
     def kill(self) -> None:
         Listener.all.remove(self)
         self.link.unwatch(self._socket.fileno())
-        self._socket.shutdown(socket.SHUT_RDWR)  # a job that has just forked still holds it
+        self.stop_listening()
         self._socket.close()
         self.end({"code": 0})
+
+    def stop_listening(self) -> None:
+        self._socket.shutdown(socket.SHUT_RDWR)  # a job that has just forked still holds it
+
+    def offer(self, stream: Stream) -> None:
+        self.link.send(Kind.ACCEPT, stream.number, self.number.to_bytes(4))
+
+    def greet(self, connection: Stream, accepted: socket.socket) -> None:
+        """Send what the host must know before a connection's own bytes."""
 
     def _accept(self) -> None:
         if len(streams.OPEN) >= wire.MAX_STREAMS:  # the backlog holds the rest until one closes
@@ -78,12 +86,18 @@ class Listener(Stream):
             return
         with suppress(OSError):
             accepted, _ = self._socket.accept()
-            connection = Connection(self.link, next(_numbers), accepted)
-            self.link.send(Kind.ACCEPT, connection.number, self.number.to_bytes(4))
+            self.offer(connection := Connection(self.link, next(NUMBERS), accepted))
+            self.greet(connection, accepted)
+
+
+def make_listener(port: int) -> socket.socket:
+    listening = socket.create_server((wire.LOOPBACK, port), backlog=_BACKLOG)
+    listening.setblocking(False)
+    return listening
 
 
 def listen(link: Link, number: int, port: int) -> None:
-    Listener(link, number, port)
+    Listener(link, number, make_listener(port))
     link.send(Kind.READY, number)
 
 

@@ -29,7 +29,7 @@ class Stream:
         self.number = number
         self.outputs = outputs
         self.input = input
-        self._credit = wire.WINDOW
+        self.credit = wire.WINDOW
         self._unwritten = bytearray()
         self._written = 0
         self._input_has_ended = False
@@ -39,7 +39,7 @@ class Stream:
         if kind is Kind.KILL:
             self.kill()
         elif kind is Kind.CREDIT:
-            self._credit += int.from_bytes(payload)
+            self.credit += int.from_bytes(payload)
             self._follow()
         elif self.input is not None:
             self._unwritten += payload
@@ -69,21 +69,21 @@ class Stream:
     def _follow(self) -> None:
         """Read only while there is credit; a full pipe then holds the writer back."""
         for fd in self.outputs:
-            if self._credit <= 0:
+            if self.credit <= 0:
                 self.link.unwatch(fd)
             elif not self.link.is_watching(fd):
                 self.link.watch(fd, partial(self._read, fd))
 
     def _read(self, fd: int) -> None:
         try:
-            data = os.read(fd, min(READ_SIZE, self._credit))
+            data = os.read(fd, min(READ_SIZE, self.credit))
         except BlockingIOError:
             return
         except OSError:
             self.kill()
             return
         if data:
-            self._credit -= len(data)
+            self.credit -= len(data)
             self.link.send(self.outputs[fd], self.number, data)
             self._follow()
         else:

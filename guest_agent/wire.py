@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-VERSION = 2
+VERSION = 3
 PORT = "org.ale.agent"
 MAX_PAYLOAD = 256 << 10
 WINDOW = 1 << 20
@@ -21,6 +21,9 @@ INPUT_WINDOW = 512 << 10
 MAX_STREAMS = 256
 FIRST_ACCEPTED = 1 << 31
 LOOPBACK = "127.0.0.1"
+SUBNET = "172.18.0"
+RESOLVER = f"{SUBNET}.1"
+REPORT_FD = 3
 SSH_TOOLS = "/dev/.ssh"
 SFTP_SERVER = f"{SSH_TOOLS}/sftp-server"
 BUNDLE = "/opt/ale-harness"
@@ -41,6 +44,7 @@ class Kind(IntEnum):
     EOF = 10
     READY = 11
     ACCEPT = 12
+    DETACH = 13
 
 
 class Frame(NamedTuple):
@@ -71,6 +75,24 @@ class Decoder:
             payload = bytes(memoryview(self._buffer)[_HEADER.size : end])
             del self._buffer[:end]
             yield Frame(kind, stream, payload)
+
+
+class Packets:
+    """Turns bytes, split anywhere, into IPv4 packets. Raises ValueError on anything else."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        self._buffer += data
+        while len(self._buffer) >= 20:
+            if self._buffer[0] >> 4 != 4 or (length := int.from_bytes(self._buffer[2:4])) < 20:
+                raise ValueError("not an IPv4 packet")
+            if len(self._buffer) < length:
+                return
+            packet = bytes(memoryview(self._buffer)[:length])
+            del self._buffer[:length]
+            yield packet
 
 
 def _require_size(length: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from appliance.host.state import State, default_directory
 from appliance.imaging import recipes
-from appliance.imaging.image import DISK, Image
+from appliance.imaging.image import Image
 from appliance.imaging.library import Library
 from appliance.vm import disks
 from appliance.vm.hypervisor import Hypervisor
@@ -45,9 +45,7 @@ class Rig:
     @asynccontextmanager
     async def disks(self, image=None, bundle=None):
         async with disks.blank(self.state, 4096) as blank:
-            yield disks.Disks(
-                (image or self.base).folder / DISK, blank, bundle and bundle.folder / DISK
-            )
+            yield disks.Disks.of(image or self.base, blank, bundle)
 
     @asynccontextmanager
     async def machine(self, cpus=1, memory_mb=MEMORY_MB, **images):

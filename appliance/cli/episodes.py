@@ -21,6 +21,7 @@ def validate(
     env: options.Env = None,
     policy: options.Policy = "default",
     allow_host: options.AllowHost = None,
+    stand_ins: options.StandIns = False,
     runs_dir: options.RunsDir = options.RUNS,
     as_json: options.Json = False,
 ) -> None:
@@ -36,6 +37,7 @@ def validate(
         policy,
         allow_host,
         lambda e, show: validation.validate(e, folder, loaded, concurrency, show),
+        stand_ins,
     )
     report_validation(found, folder, as_json)
 
@@ -63,7 +65,10 @@ def regrade(
 
 
 def _with_engine(
-    policy: str, lab_hosts: list[str] | None, work: Callable[["Engine", "Listener"], Awaitable[T]]
+    policy: str,
+    lab_hosts: list[str] | None,
+    work: Callable[["Engine", "Listener"], Awaitable[T]],
+    stand_ins: bool = False,
 ) -> T:
     from appliance.cli.progress import show_progress
     from appliance.cli.signals import run_until_signalled
@@ -74,7 +79,9 @@ def _with_engine(
     async def opened() -> T:
         with show_progress() as listener:
             async with Engine(
-                State.locate(), load_policy(policy).with_lab_hosts(lab_hosts or [])
+                State.locate(),
+                load_policy(policy).with_lab_hosts(lab_hosts or []),
+                allows_stand_ins=stand_ins,
             ) as engine:
                 return await work(engine, listener)
 

@@ -1,8 +1,9 @@
 """`ale image`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
 from appliance.cli import options
 from appliance.cli.output import print_json, print_table
@@ -11,7 +12,7 @@ from appliance.text import megabytes
 if TYPE_CHECKING:
     from appliance.imaging.image import Image
 
-app = Typer(name="image", help="Build, list and remove images.")
+app = Typer(name="image", help="Build, load, list and remove images.")
 
 
 @app.command()
@@ -21,6 +22,7 @@ def build(
         Argument(metavar="[RECIPE|TASK]...", help="Every machine's recipe, if none is named."),
     ] = None,
     env: options.Env = None,
+    stand_ins: options.StandIns = False,
     as_json: options.Json = False,
 ) -> None:
     """Build images ahead of need. One that is already built costs nothing."""
@@ -31,7 +33,30 @@ def build(
     from appliance.runs.planning import passed_variables
 
     with show_progress() as listener:
-        work = build_images(State.locate(), targets or [], passed_variables(env), listener)
+        work = build_images(
+            State.locate(), targets or [], passed_variables(env), listener, stand_ins
+        )
+        images = run_until_signalled(work)
+    _print(images, as_json)
+
+
+@app.command()
+def load(
+    archive: Annotated[Path, Argument(help="An OCI archive or folder, or one from `docker save`.")],
+    name: Annotated[
+        str | None, Option(help="What tasks call it, if not what the archive does.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Take base images from an archive, so that they need not be pulled."""
+    from appliance.cli.progress import show_progress
+    from appliance.cli.signals import run_until_signalled
+    from appliance.host.state import State
+    from appliance.imaging.library import Library
+    from appliance.runs.building import build_log
+
+    with show_progress() as listener:
+        work = Library(State.locate()).load(archive, name, build_log(listener))
         images = run_until_signalled(work)
     _print(images, as_json)
 
@@ -72,7 +97,7 @@ def _print(images: list["Image"], as_json: bool) -> None:
         (
             i.key[:12],
             i.record.name,
-            megabytes(i.size_bytes),
+            megabytes(i.size_bytes) if i.record.origin == "built" else i.record.origin,
             f"{i.record.created_at:%Y-%m-%d %H:%M}",
         )
         for i in images

@@ -26,6 +26,10 @@ Env = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="Let the task's ${NAME} read this variable of yours. Repeatable."),
 ]
+StandIns = Annotated[
+    bool,
+    Option("--stand-ins", help="Pull no image: build the common bases from the shipped recipes."),
+]
 AllowHost = Annotated[
     list[str] | None,
     Option(

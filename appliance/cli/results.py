@@ -7,7 +7,7 @@ from textwrap import indent
 from typing import NoReturn
 
 from appliance.cli.output import ExitStatus, finish, print_json, say
-from appliance.errors import BuildError
+from appliance.errors import BaseImageError, BuildError
 from appliance.records.result import Result, Usage
 from appliance.records.runlock import RunLock
 from appliance.records.stored import Stored
@@ -49,7 +49,9 @@ def report_episodes(run: Path, ids: Sequence[str | None], as_json: bool) -> NoRe
         tail = f", {unscored} with no score" if unscored else ""
         tail += f"; `ale report {quote(str(run))}` has the scores" if len(ended) > 1 else ""
         say(f"run {run.name}: {completed}/{len(ids)} completed{tail}")
-    if any(failure.error_type == BuildError.__name__ for failure in failures):
+    if any(
+        failure.error_type in (BuildError.__name__, BaseImageError.__name__) for failure in failures
+    ):
         finish(ExitStatus.BAD_INPUT)
     finish(ExitStatus.OK if completed == len(ids) else ExitStatus.INCOMPLETE)
 
@@ -59,8 +61,12 @@ def _print_episode(episode: Stored, result: Result) -> None:
     colour = "red" if result.rewards is None else "yellow" if result.failure else "green"
     say(f"{result.status}  {episode.id}  ({seconds:.1f}s)", colour)
     _detail("reward", "none" if result.reward is None else f"{result.reward:g}")
-    if metrics := list(result.metrics.items())[:_MOST_METRICS]:
-        _detail("metrics", ", ".join(f"{one_line(name):.60} {value:g}" for name, value in metrics))
+    if others := {name: v for name, v in (result.rewards or {}).items() if name != "reward"}:
+        _detail("rewards", _figures(others))
+    for step in episode.lock.steps:
+        _detail("step", f"{step.name}: {_figures(step.rewards or {}) or 'not graded'}")
+    if result.metrics:
+        _detail("metrics", _figures(result.metrics))
     if result.usage:
         _detail("model", f"{episode.lock.agent.model}: {_usage(result.usage)}")
     if result.failure:
@@ -73,6 +79,11 @@ def _print_episode(episode: Stored, result: Result) -> None:
     for caveat in _caveats(episode.lock):
         _detail("note", caveat)
     _detail("record", str(episode.folder))
+
+
+def _figures(named: dict[str, float]) -> str:
+    first = list(named.items())[:_MOST_METRICS]
+    return ", ".join(f"{one_line(name):.60} {value:g}" for name, value in first)
 
 
 def _usage(usage: Usage) -> str:
@@ -91,6 +102,7 @@ def _caveats(lock: RunLock) -> list[str]:
     if lock.gateway and lock.gateway.waited_sec:
         caveats.add(f"the agent's clock stopped for {lock.gateway.waited_sec:g} s of outages")
     caveats |= {f"{each.by} did: {each.action}" for each in lock.interventions if each.by}
+    caveats |= {f"a stand-in for {name}" for m in lock.machines for name in m.image.stand_ins}
     if lock.regrade:
         caveats.add(f"a regrade of {lock.regrade.episode_id}")
     return sorted(caveats)
@@ -103,9 +115,8 @@ def report_validation(report: Validation, folder: Path, as_json: bool) -> NoRetu
         for task in report.tasks:
             verdict, colour = ("passed", "green") if task.passed else ("failed", "red")
             say(f"{verdict}  {task.name}", colour)
-            _detail(
-                "rewards", f"untouched {_reward(task.untouched)}, oracle {_reward(task.oracle)}"
-            )
+            solved = f"oracle {_reward(task.oracle)}" if task.has_reference else "no reference"
+            _detail("rewards", f"untouched {_reward(task.untouched)}, {solved}")
             if found := task.measured:
                 recorded = "null" if found.anchor is None else f"{found.anchor:g}"
                 _detail("metric", f"{found.metric} measured {found.value:.6g}, anchor {recorded}")

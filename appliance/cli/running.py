@@ -61,6 +61,7 @@ def run(
     env: options.Env = None,
     policy: Annotated[str | None, Option(help=options.POLICY)] = None,
     allow_host: options.AllowHost = None,
+    stand_ins: options.StandIns = False,
     config: Annotated[Path | None, Option(metavar="FILE", help="An experiment.")] = None,
     settings: Annotated[
         list[str] | None,
@@ -99,6 +100,7 @@ def run(
         "budget.max_cost_usd": budget,
         "allow_emulation": allow_emulation or None,
         "allow_hosts": allow_host,
+        "stand_ins": stand_ins or None,
         "episodes": episodes,
         "concurrency": concurrency,
         "episode_retries": episode_retries,

@@ -1,6 +1,5 @@
 """`ale lint`, `ale new` and `ale task`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from appliance.cli import options
 from appliance.cli.output import ExitStatus, finish, print_json, say
-from appliance.text import counted, one_line
+from appliance.text import counted
 
 app = Typer(name="task", help="Work with task folders.")
 
@@ -17,25 +16,27 @@ def lint(
     paths: Annotated[
         list[Path] | None, Argument(metavar="[TASK]...", help="Tasks, or folders that hold them.")
     ] = None,
+    lists_all: Annotated[bool, Option("--all", help="List every finding, however many.")] = False,
+    policy: options.Policy = "default",
     as_json: options.Json = False,
 ) -> None:
     """Find a task's mistakes without running it."""
-    from appliance.taskspec import lint as rules
-    from appliance.taskspec.folder import find_tasks
+    from appliance.cli.linting import print_survey
+    from appliance.policy.model import load_policy
+    from appliance.runs.survey import survey
+    from appliance.taskspec.load import find_tasks, split_variants
 
-    folders = [folder for path in paths or [Path()] for folder in find_tasks(path)]
-    findings = [finding for folder in folders for finding in rules.lint(folder)]
-    errors = sum(finding.severity == "error" for finding in findings)
+    named = (split_variants(path)[0] for path in paths or [Path()])
+    folders = {folder.resolve(): folder for path in named for folder in find_tasks(path)}
+    tasks = survey(list(folders.values()), load_policy(policy))
+    findings = [finding for task in tasks for finding in task.findings]
     if as_json:
-        print_json({"tasks": len(folders), "findings": list(map(asdict, findings))})
+        each = [{k: v for k, v in vars(task).items() if k != "findings"} for task in tasks]
+        print_json({"tasks": len(tasks), "findings": list(map(vars, findings)), "survey": each})
     else:
-        for finding in findings:
-            say(
-                one_line(str(finding)), "red" if finding.severity == "error" else "yellow", err=True
-            )
-        totals = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
-        say(f"{'failed' if errors else 'ok'}: {counted(len(folders), 'task')}, {totals}")
-    finish(ExitStatus.FINDINGS if errors else ExitStatus.OK)
+        print_survey(tasks, lists_all=lists_all)
+    has_errors = any(finding.severity == "error" for finding in findings)
+    finish(ExitStatus.FINDINGS if has_errors else ExitStatus.OK)
 
 
 def new(

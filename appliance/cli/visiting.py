@@ -33,6 +33,7 @@ def shell(
     env: options.Env = None,
     policy: options.Policy = "default",
     allow_host: options.AllowHost = None,
+    stand_ins: options.StandIns = False,
     runs_dir: options.RunsDir = options.RUNS,
 ) -> None:
     """Open a terminal in a throw-away fork of an episode's snapshot, or of a task after setup."""
@@ -45,8 +46,7 @@ def shell(
     from appliance.runs import remote, visits
     from appliance.runs.planning import passed_variables
     from appliance.runs.shell import Visit, enter, one_time_key
-    from appliance.taskspec.folder import MANIFEST
-    from appliance.taskspec.load import load_task
+    from appliance.taskspec.load import is_task, load_task
 
     def errand(visit: Visit) -> int:
         for here, _, there in (each.partition(":") for each in put or ()):
@@ -58,7 +58,7 @@ def shell(
 
     place = (
         load_task(target, passed_variables(env))
-        if (target / MANIFEST).is_file()
+        if is_task(target)
         else locate_episode(target, runs_dir).resolve()
     )
     if isinstance(place, Path) and (live or not Stored(place).is_signed):
@@ -77,7 +77,7 @@ def shell(
     rules = load_policy(policy).with_lab_hosts(allow_host or [])
     raise Exit(
         run_until_signalled(
-            visits.visit_fork(State.locate(), rules, place, user, errand, show_progress)
+            visits.visit_fork(State.locate(), rules, place, user, errand, show_progress, stand_ins)
         )
     )
 

@@ -23,12 +23,16 @@ async def let_act(agent: Agent, stager: Stager) -> Failure | None:
     """How the agent failed, or None if it stopped by itself."""
     episode, rules = stager.episode, stager.episode.engine.policy.rules
     allowed = episode.deadline(
-        "agent", episode.task.agent_timeout_sec, scaled=agent.harness.is_reference
+        "agent", episode.step.agent_timeout_sec, scaled=agent.harness.is_reference
     )
-    room = rules.output.trajectory_mb * limits.MIB
-    trajectory = Trajectory(
-        episode.folder, episode.lock.agent, episode.task.instruction, episode.events, room
-    )
+    room, instruction = rules.output.trajectory_mb * limits.MIB, episode.step.instruction
+    if trajectory := episode.trajectory:
+        trajectory.instruct(instruction)
+    else:
+        trajectory = Trajectory(
+            episode.folder, episode.lock.agent, instruction, episode.events, room
+        )
+        episode.trajectory = trajectory
     # Outages can at most double the agent's time: it may be able to bring them about.
     clock = Clock(allowed, most_lost_sec=max(allowed, rules.time.provider_outage_sec))
     was_interrupted, episode.steering.clock = True, clock
@@ -36,19 +40,22 @@ async def let_act(agent: Agent, stager: Stager) -> Failure | None:
         with closing(clock), StageLog(episode, "agent") as log:
             failure = await _take_turn(agent, stager, clock, log, trajectory)
         was_interrupted = failure is not None
+        episode.outcome.failure = episode.outcome.failure or failure
         return failure
     except GuestError as error:
         raise TaskError(f"the agent could not be started: {error}") from None
     finally:
         episode.steering.clock = None
         trajectory.write(episode.usage, was_interrupted)
+        if episode.step.name:
+            trajectory.write_turn(episode.step_trajectory)
 
 
 async def _take_turn(
     agent: Agent, stager: Stager, clock: Clock, log: StageLog, trajectory: Trajectory
 ) -> Failure | None:
     async with AsyncExitStack() as stack:
-        network = stager.episode.task.agent_network
+        network = stager.episode.step.agent_network
         stager = await stack.enter_async_context(networked(stager, "agent", network))
         await stack.enter_async_context(recording(stager.episode, stager.where.machine))
         session = AgentSession(stager, clock, log, trajectory)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 
 class Engine:
-    def __init__(self, state: State, policy: Policy) -> None:
+    def __init__(self, state: State, policy: Policy, *, allows_stand_ins: bool = False) -> None:
+        self.allows_stand_ins = allows_stand_ins
         self.state = state
         self.policy = policy
         self.library = Library(state)

@@ -1,6 +1,7 @@
 """An episode in progress: its folder, its event log and its RunLock, which fills as it runs."""
 
 import asyncio
+import math
 import traceback
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
@@ -19,12 +20,14 @@ from appliance.errors import AleError, InvalidFileError, RefusedError, TaskError
 from appliance.host import locks
 from appliance.host.threads import in_thread, to_completion
 from appliance.network.gateway.meter import Meter
-from appliance.records import runlock
+from appliance.records import runlock, trajectory
 from appliance.records.events import EventLog, Listener
 from appliance.records.result import Failure, Flag, MachineOutcome, Result, Status, Usage
 from appliance.records.runlock import AgentIdentity, RunLock
 from appliance.records.sealing import seal
+from appliance.records.trajectory import Trajectory
 from appliance.taskspec.model import Task
+from appliance.vm.snapshots import Snapshot
 
 
 @dataclass
@@ -46,6 +49,9 @@ class Episode:
         self.events = EventLog(
             folder, self.id, listener, engine.policy.rules.output.log_mb * limits.MIB
         )
+        self.step = task.steps[0]
+        self.snapshots: list[Snapshot] = []
+        self.trajectory: Trajectory | None = None
         self.meter: Meter | None = None
         self.steering = Steering(self)
         self.outcome = Outcome()
@@ -59,7 +65,8 @@ class Episode:
             framework=provenance.of_framework(),
             ale_verify=runlock.GraderLibrary(content_hash=provenance.grader_library().digest()),
             policy=provenance.of_policy(engine.policy),
-            verification=runlock.Verification(mode=task.verify_mode),
+            verification=runlock.Verification(mode=task.steps[-1].grading.mode),
+            allows_stand_ins=engine.allows_stand_ins,
         )
 
     @property
@@ -74,6 +81,11 @@ class Episode:
         """Put facts in the RunLock."""
         self.lock = self.lock.model_copy(update=fields)
 
+    def note_step(self, **fields: Any) -> None:
+        if self.step.name:
+            *before, current = self.lock.steps
+            self.note(steps=[*before, current.model_copy(update=fields)])
+
     def flag(self, flag: Flag) -> None:
         self.outcome.flags.append(flag)
         self.events.record("flag", **flag.model_dump())
@@ -83,6 +95,16 @@ class Episode:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def step_file(self, folder: str, name: str = "") -> Path:
+        """A path below `folder`, in which each named step has a folder of its own."""
+        return self.file(str(Path(folder, self.step.name or "", name)))
+
+    @property
+    def step_trajectory(self) -> Path:
+        if not self.step.name:
+            return self.folder / trajectory.FILE
+        return self.step_file(trajectory.OF_STEPS, trajectory.FILE)
 
     def log_build(self, image: str, data: bytes) -> None:
         with self.file("logs/build.log").open("ab") as log:
@@ -96,7 +118,8 @@ class Episode:
     def deadline(self, stage: str, seconds: float, *, scaled: bool = True) -> float:
         """The time that a stage really gets, which the RunLock records."""
         effective = seconds * self.time_factor if scaled else seconds
-        self.note(timeouts={**self.lock.timeouts, stage: effective})
+        timeouts = {**self.lock.timeouts, stage: effective}
+        self.note(timeouts={name: each for name, each in timeouts.items() if each < math.inf})
         return effective
 
     @asynccontextmanager
@@ -142,7 +165,7 @@ class Episode:
         finished = Result(
             episode_id=self.id,
             status=failure.status if failure else Status.COMPLETED,
-            rewards={"reward": verdict.reward} if verdict else None,
+            rewards=verdict.rewards | {"reward": verdict.reward} if verdict else None,
             metrics=verdict.metrics if verdict else {},
             usage=self.usage,
             failure=failure,

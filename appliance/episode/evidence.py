@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Literal
 
 from appliance.episode import artifacts
-from appliance.episode.artifacts import Artifacts
+from appliance.episode.artifacts import Artifacts, Collector
+from appliance.episode.blueprints import Blueprint
 from appliance.episode.episode import Episode
-from appliance.episode.provision import Blueprint, TaskMachine, provision
+from appliance.episode.hooks import run_hooks
+from appliance.episode.provision import TaskMachine, provision_on
 from appliance.episode.stages import Stager
 from appliance.errors import GuestError
 from appliance.host.threads import in_thread
-from appliance.records import trajectory
 from appliance.records.result import Failure, Flag
 from appliance.records.runlock import AgentAccount, SnapshotIdentity
+from appliance.taskspec.model import MAIN
 from appliance.vm.machine import Machine
-from appliance.vm.snapshots import DISK
+from appliance.vm.snapshots import Snapshot, Subject
 
 
 @dataclass(frozen=True)
@@ -39,62 +41,81 @@ class Work:
 
 async def gather(stager: Stager, agent_failure: Failure | None, retention: Retention) -> Work:
     episode, where = stager.episode, stager.where
-    snapshots = episode.engine.snapshots
+    await run_hooks(stager)
     alive = await _settle(where.machine)
     if alive is None:
         message = "the guest did not flush its disk, so the snapshot may lack its last writes"
         episode.flag(Flag(code="guest_unresponsive", message=message))
+    quiet = where.machine if alive == [] else None
+    for name, sidecar in list(where.members.items())[1:]:
+        if await _settle(sidecar.machine) != [] and alive is not None:
+            alive.append(f"the service {name}")
 
-    boot = (await episode.engine.hypervisor(episode.log_build)).boot
-    blueprint, with_memory = where.blueprint, retention.keep == "memory"
-    snapshot = await episode.held.enter_async_context(
-        snapshots.take(
-            where.machine,
-            episode.id,
-            blueprint.image,
-            boot,
-            blueprint.bundle,
-            with_memory=with_memory,
-        )
-    )
+    with_memory = retention.keep == "memory" or bool(alive and _needs_memory(episode))
+    snapshot = await _take(episode, where, with_memory)
     snapshot.pin(retention.pin)
-    episode.note(
-        snapshot=SnapshotIdentity(
-            digest=snapshot.digest, kept=retention.keep, alive=alive, agent_failure=agent_failure
-        )
+    identity = SnapshotIdentity(
+        digest=snapshot.digest,
+        kept="memory" if with_memory else "disk",
+        alive=alive,
+        agent_failure=agent_failure,
     )
+    episode.note(snapshot=identity)
+    episode.note_step(snapshot=identity, sandbox=stager.account)
     episode.save_draft()
-    await in_thread(snapshots.enforce_quota)
+    await in_thread(episode.engine.snapshots.enforce_quota)
 
     # Leftover processes could make the live machine's files differ from the snapshot's.
-    disk, quiet = snapshot.folder / DISK, where.machine if alive == [] else None
-    found = await read_artifacts(episode, where.blueprint, stager.account, disk, quiet)
-    return Work(stager.account, disk, found, where, episode.folder / trajectory.FILE)
+    found = await read_artifacts(episode, where.blueprint, stager.account, snapshot, quiet)
+    return Work(stager.account, snapshot.part().disk, found, where, episode.step_trajectory)
 
 
 async def read_artifacts(
     episode: Episode,
     blueprint: Blueprint,
     account: AgentAccount,
-    disk: Path,
+    snapshot: Snapshot,
     quiet: Machine | None = None,
 ) -> Artifacts:
-    """The artifacts on `disk`: from a `quiet` machine that has it, or else from a new one."""
-    folder, found = episode.folder / artifacts.FOLDER, None
-    if quiet:
-        with suppress(GuestError):
-            found = await artifacts.collect(episode, quiet, account.workdir, folder)
-    if not found and episode.task.artifacts:
+    """Those in a snapshot: from a `quiet` machine that has its disk, or else from new ones."""
+    collector = Collector(episode, account.workdir, episode.step_file(artifacts.FOLDER))
+    for member in (blueprint, *blueprint.sidecars):
+        if not collector.wants(name := member.environment.name):
+            continue
+        if quiet and name == MAIN:
+            with suppress(GuestError):
+                await collector.collect(name, quiet)
+                continue
         try:
-            reader = await provision(episode, "reader", blueprint, disk)
-            found = await artifacts.collect(episode, reader.machine, account.workdir, folder)
+            role = "reader" if name == MAIN else f"reader.{name}"
+            reader = await provision_on(episode, role, member, snapshot.part(name).disk)
+            await collector.collect(name, reader.machine)
             await reader.release()
         except GuestError as error:
-            found = artifacts.nothing(folder, f"the agent's disk cannot be read: {error}")
-    found = found or artifacts.nothing(folder)
-    if found.index.incomplete:
-        episode.flag(Flag(code="artifacts_incomplete", message=found.index.incomplete))
-    return found
+            collector.incomplete = f"the disk of {name} cannot be read: {error}"
+    if collector.incomplete:
+        episode.flag(Flag(code="artifacts_incomplete", message=collector.incomplete))
+    return collector.finish()
+
+
+def _needs_memory(episode: Episode) -> bool:
+    """The next step goes on from it; and a grader whose connection fails must be run again."""
+    grading = episode.step.grading
+    is_online = grading.network.mode != "no-network" or grading.environment.container
+    return episode.step is not episode.task.steps[-1] or bool(
+        grading.mode == "shared" and is_online
+    )
+
+
+async def _take(episode: Episode, where: TaskMachine, with_memory: bool) -> Snapshot:
+    boot = (await episode.engine.hypervisor(episode.log_build)).boot
+    subjects = {
+        name: Subject(each.machine, each.blueprint.image, each.blueprint.bundle)
+        for name, each in where.members.items()
+    }
+    taking = episode.engine.snapshots.take(subjects, episode.id, boot, with_memory=with_memory)
+    episode.snapshots.append(snapshot := await episode.held.enter_async_context(taking))
+    return snapshot
 
 
 async def _settle(machine: Machine) -> list[str] | None:

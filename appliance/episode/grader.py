@@ -1,102 +1,114 @@
 """Put a task's grader in a machine, run it, and read its verdict."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from appliance import limits
-from appliance.episode import provenance
+from appliance.episode import contracts, setup
+from appliance.episode.blueprints import Blueprints
 from appliance.episode.episode import Episode
 from appliance.episode.evidence import Work
 from appliance.episode.networks import networked
-from appliance.episode.provision import Blueprints, TaskMachine, provision
-from appliance.episode.stages import ROOT_ONLY, Stager
-from appliance.episode.verdict import Verdict, read_verdict
+from appliance.episode.provision import TaskMachine, provision, provision_on
+from appliance.episode.stages import Stager
+from appliance.episode.verdict import Verdict
 from appliance.errors import GraderError, GuestError
-from appliance.records import trajectory
+from appliance.network.attempts import Attempts
 from appliance.taskspec.model import Artifact
-from appliance.vm.machine import Machine
 from appliance.vm.payload import Payload
 
-_TESTS = f"{ROOT_ONLY}/tests"
-_OUTPUT = "/logs/verifier"
-_RESERVED = ("agent-judge.jsonl", "llm-judge.jsonl", trajectory.FILE)
+
+@dataclass
+class Graded:
+    verdict: Verdict | None = None
+    problem: str = ""
+    """Why there is no verdict."""
+    attempts: Attempts = field(default_factory=Attempts)
+    """The grader's own, to reach other hosts."""
+
+    @property
+    def reward(self) -> float:
+        return self.verdict.reward if self.verdict else 0
 
 
-async def run_grader(episode: Episode, blueprints: Blueprints, work: Work, role: str) -> Verdict:
-    """Raises GraderError if there is no verdict. `role` names the machine and the logs."""
+async def run_grader(episode: Episode, blueprints: Blueprints, work: Work, role: str) -> Graded:
+    """`role` names the machine and the logs."""
+    graded = Graded()
     try:
         where = await _machine_for(episode, blueprints, work, role)
         try:
-            return await _grade_in(Stager(episode, where, work.account), work, role)
+            await _grade_in(Stager(episode, where, work.account), work, role, graded)
         finally:
             await where.release()
     except GuestError as error:
-        raise GraderError(f"grading could not finish: {error}") from None
+        graded.problem = f"grading could not finish: {error}"
+    except GraderError as error:
+        graded.problem = str(error)
+    return graded
 
 
 async def _machine_for(
     episode: Episode, blueprints: Blueprints, work: Work, role: str
 ) -> TaskMachine:
-    mode = episode.task.verify_mode
+    mode, blueprint = episode.step.grading.mode, blueprints.verifier
     if work.live:
         if mode == "shared":
             return work.live
         await work.live.release()
-    scratch = None if mode == "separate" else work.disk
-    return await provision(episode, role, blueprints.verifier, scratch)
+    if mode != "separate":
+        return await provision_on(episode, role, blueprint, work.disk)
+    where = await provision(episode, role, blueprint)
+    if blueprint.environment.container:
+        own = {"user": "root", "uid": 0, "gid": 0, "home": "/"}
+        own["workdir"] = blueprint.environment.workdir or blueprint.workdir
+        await setup.start(Stager(episode, where, work.account.model_copy(update=own)), role)
+    return where
 
 
-async def _grade_in(stager: Stager, work: Work, role: str) -> Verdict:
-    episode, machine = stager.episode, stager.where.machine
-    stage = episode.task.tests
-    python = stager.where.blueprint.image.record.config.python
-    await machine.put(_payload(stager, work))
-    deadline = episode.deadline("verify", episode.task.verify_timeout_sec)
-    variables = {
-        **stage.variables,
-        **({"ALE_VERIFY_PYTHON": python.program} if python else {}),
-        "ALE_TRAJECTORY_PATH": f"{_TESTS}/{trajectory.FILE}",
-        "ALE_STAGE_DIR": _TESTS,
-        "ALE_TASK_INSTRUCTION_PATH": f"{_TESTS}/instruction.md",
-        "ALE_VERIFY_CONFIG_PATH": f"{_TESTS}/config.json",
-        "ALE_VERIFY_DEADLINE_SECONDS": str(int(deadline)),
-    }
-    argv = ["bash", stage.entry]
-    async with networked(stager, "verify", episode.task.verify_network) as online:
-        ending = await online.run(
-            role, argv, user="root", cwd=_TESTS, variables=variables, deadline_sec=deadline
-        )
-    if not ending.succeeded:
-        raise GraderError(ending.explain(f"the grader ({stage.entry})"))
-
-    return read_verdict(await _fetch_output(episode, machine, episode.file(f"logs/{role}")))
-
-
-async def _fetch_output(episode: Episode, machine: Machine, kept: Path) -> Path:
-    most = episode.engine.policy.rules.output.artifacts_mb * limits.MIB
-    with TemporaryDirectory(dir=kept.parent) as arriving:
-        got = await machine.fetch([Artifact(_OUTPUT)], Path(arriving), most)
-        if got.limit_reached:
-            raise GraderError(f"the grader left {got.limit_reached} in {_OUTPUT}")
-        if got.entries:
-            Path(arriving, got.entries[0].stored_path).rename(kept)
-    return kept
-
-
-def _payload(stager: Stager, work: Work) -> Payload:
-    task = stager.episode.task
-    payload = Payload()
-    if task.verify_mode == "separate":
+async def _grade_in(stager: Stager, work: Work, role: str, graded: Graded) -> None:
+    episode, payload = stager.episode, Payload()
+    grading = episode.step.grading
+    deadline = episode.deadline("verify", grading.timeout_sec)
+    if grading.mode == "separate":
         work.artifacts.add_to(payload)
-    payload.add_directory(ROOT_ONLY, 0o700)
-    payload.add_stage(_TESTS, replace(task.tests, files=task.tests.files.without(*_RESERVED)))
-    payload.add_text(f"{_TESTS}/instruction.md", task.instruction)
-    payload.add_text(f"{_TESTS}/config.json", "{}\n")
-    payload.add_copy(f"{_TESTS}/{trajectory.FILE}", work.trajectory, 0o644)
-    if python := stager.where.blueprint.image.record.config.python:
-        payload.add_tree(f"{python.site_packages}/ale_verify", provenance.grader_library())
-    payload.add_directory("/logs")
-    payload.replace(_OUTPUT)
-    payload.add_directory(_OUTPUT, 0o700)
-    return payload
+    contract = await contracts.BY_FORM[episode.task.form](stager, work, payload, deadline)
+    await stager.where.machine.put(payload)
+    async with networked(stager, "verify", grading.network) as online:
+        if online.egress:
+            graded.attempts = online.egress.attempts
+        ending = await online.run(
+            role,
+            contract.argv,
+            user=contract.user,
+            cwd=contract.cwd,
+            variables=contract.variables,
+            deadline_sec=deadline,
+        )
+    name = f"the grader ({grading.tests.entry})"
+    if ending.timed_out or (ending.code and contract.minds_exit_code):
+        raise GraderError(ending.explain(name))
+    output = await _fetch(stager, contract.outputs, episode.step_file(f"logs/{role}"))
+    try:
+        graded.verdict = contract.read(output)
+    except GraderError as error:
+        raise GraderError(
+            f"{error}; {ending.explain('it')}" if ending.code else str(error)
+        ) from None
+
+
+async def _fetch(stager: Stager, outputs: list[Artifact], kept: Path) -> Path:
+    """The first output is a folder, and becomes `kept`. The others are files, and go in it."""
+    most = stager.episode.engine.policy.rules.output.artifacts_mb * limits.MIB
+    with TemporaryDirectory(dir=kept.parent) as arriving:
+        got = await stager.where.machine.fetch(outputs, Path(arriving), most)
+        if got.limit_reached:
+            raise GraderError(f"the grader left {got.limit_reached} in {outputs[0].source}")
+        for entry in got.entries:
+            stored = Path(arriving, entry.stored_path)
+            if (entry.source, entry.kind) == (outputs[0].source, "directory"):
+                stored.rename(kept)
+            elif entry.kind == "file" and Artifact(entry.source) in outputs[1:]:
+                kept.mkdir(exist_ok=True)
+                stored.rename(kept / stored.name)
+    return kept

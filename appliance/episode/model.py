@@ -27,11 +27,11 @@ async def open_gateway(
     stager: Stager, model: Model, clock: Clock, trajectory: Trajectory
 ) -> AsyncIterator[tuple[Gateway, ModelAccess]]:
     episode, provider = stager.episode, model.provider
-    has_web = episode.task.agent_network.mode == "public"
+    has_web = episode.step.agent_network.mode == "public"
     terms = Terms(has_web, episode.engine.policy.rules.time.provider_outage_sec, clock)
-    upstream, meter = await episode.engine.upstream(provider), Meter(model.budget, model.price)
+    upstream = await episode.engine.upstream(provider)
+    episode.meter = meter = episode.meter or Meter(model.budget, model.price)
     gateway = Gateway(upstream, meter, terms, episode.events.transport, trajectory)
-    episode.meter = meter
     access = ModelAccess(
         name=provider.model,
         dialect=provider.dialect.name,
@@ -47,6 +47,7 @@ async def open_gateway(
         async with forwards.listen(channel, GATEWAY_PORT, partial(server.serve, gateway)):
             yield gateway, access
     finally:
+        before = episode.lock.gateway.waited_sec if episode.lock.gateway else 0
         episode.note(
             gateway=GatewayIdentity(
                 dialect=access.dialect,
@@ -54,7 +55,7 @@ async def open_gateway(
                 limits=model.budget,
                 price=model.price.model_dump(exclude_none=True) if model.price else None,
                 web_tools=has_web,
-                waited_sec=round(clock.lost_sec, 1),
+                waited_sec=round(before + clock.lost_sec, 1),
             )
         )
 

@@ -2,12 +2,16 @@
 
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from appliance.documents import read_text
+from appliance.episode.episode import Episode
 from appliance.episode.stages import Stager
+from appliance.errors import GuestError
 from appliance.host import site
+from appliance.network import diverted
 from appliance.network.dialing import Dialer
 from appliance.network.egress import Egress
 from appliance.network.reach import Reach
@@ -15,50 +19,85 @@ from appliance.taskspec.hosts import HostList
 from appliance.taskspec.model import Network
 from appliance.vm import forwards
 from appliance.vm.payload import Payload
+from appliance.vm.switch import Switch
 from guest_agent.wire import LOOPBACK
 
-# Below 1024, so that no process of the agent's can take a port while the host is not on it.
+# Below 1024, so that no unprivileged process can take a port while the host is not on it.
 GATEWAY_PORT = 741
 PROXY_PORT = 742
 
 
 @asynccontextmanager
-async def networked(stager: Stager, phase: str, network: Network) -> AsyncIterator[Stager]:
-    """A stager whose commands go through the proxy, under the rule `network`."""
-    async with _proxied(stager, phase, network) as online, stager.episode.steering.during(online):
+async def networked(
+    stager: Stager, phase: str, network: Network, *, without_main: bool = False
+) -> AsyncIterator[Stager]:
+    """A stager whose commands reach what the rule `network` allows, and its sidecars."""
+    episode = stager.episode
+    episode.note(networks={**episode.lock.networks, phase: network})
+    if network.mode != "no-network" and not without_main:
+        stager = await trusting_the_site(stager)
+    if stager.where.blueprint.environment.container:
+        connecting = _plugged(stager, phase, network, without_main)
+    else:
+        connecting = _proxied(stager, phase, network)
+    async with connecting as online, episode.steering.during(online):
         yield online
 
 
-@asynccontextmanager
-async def _proxied(stager: Stager, phase: str, network: Network) -> AsyncIterator[Stager]:
-    episode, machine = stager.episode, stager.where.machine
-    episode.note(networks={**episode.lock.networks, phase: network})
-    is_closed = network.mode == "no-network"
-    if is_closed and phase != "agent":  # an agent is refused by the proxy, which logs the attempt
-        yield stager
-        return
-
-    rules = episode.engine.policy.rules.network
-    # Setup is the author's own code, which is trusted as far as their Dockerfile is.
-    dialer = Dialer(
-        Reach(network, HostList(rules.lab_hosts)), rules.trust_site_proxy or phase == "setup"
-    )
-    # What the agent left running is still there beside a shared grader.
-    is_among_agents = phase == "verify" and episode.task.verify_mode == "shared"
-    egress = Egress(
-        dialer, episode.events.network, secrets.token_hex(16) if is_among_agents else None
-    )
-    defaults = {} if is_closed else await _trust_the_site(stager)
-    async with forwards.listen(machine.channel, PROXY_PORT, egress.serve):
-        variables = egress.variables(f"{LOOPBACK}:{PROXY_PORT}")
-        yield replace(stager, egress=egress, defaults=defaults, overrides=variables)
-
-
-async def _trust_the_site(stager: Stager) -> dict[str, str]:
+async def trusting_the_site(stager: Stager) -> Stager:
     if not (authorities := site.own_authorities()):
-        return {}
+        return stager
     payload = Payload()
     payload.replace(site.CA_IN_GUEST)
     payload.add_text(site.CA_IN_GUEST, read_text(authorities))
     await stager.where.machine.put(payload)
-    return site.CA_VARIABLES
+    return replace(stager, defaults=site.CA_VARIABLES)
+
+
+@asynccontextmanager
+async def _proxied(stager: Stager, phase: str, network: Network) -> AsyncIterator[Stager]:
+    """The machine has no interface, and its programs are told of a proxy on its loopback."""
+    episode = stager.episode
+    if network.mode == "no-network" and phase != "agent":  # an agent's attempts are logged
+        yield stager
+        return
+    # What the agent left running is still there beside a shared grader.
+    is_among_agents = phase == "verify" and episode.step.grading.mode == "shared"
+    token = secrets.token_hex(16) if is_among_agents else None
+    # Setup is the author's own code, which is trusted as far as their Dockerfile is.
+    egress = _egress(episode, network, token, is_trusted=phase == "setup")
+    async with forwards.listen(stager.where.machine.channel, PROXY_PORT, egress.serve):
+        variables = egress.variables(f"{LOOPBACK}:{PROXY_PORT}")
+        yield replace(stager, egress=egress, overrides=variables)
+
+
+@asynccontextmanager
+async def _plugged(
+    stager: Stager, phase: str, network: Network, without_main: bool
+) -> AsyncIterator[Stager]:
+    """Each machine has an interface, so its programs need not know of any proxy."""
+    episode, main, switch = stager.episode, stager.where, Switch()
+    own = others = _egress(episode, network)
+    if phase == "verify" and episode.step.grading.mode == "shared":
+        others = _egress(episode, episode.step.agent_network)  # for what the agent left running
+    async with AsyncExitStack() as stack:
+        for sidecar in main.sidecars:
+            egress = _egress(episode, sidecar.blueprint.environment.network)
+            serve = partial(diverted.serve, egress, egress)
+            plug = switch.plug(sidecar.machine.channel, sidecar.address, serve, egress.is_open)
+            with suppress(GuestError):  # the agent may have wrecked it
+                await stack.enter_async_context(plug)
+        if not without_main:
+            serve, is_open = partial(diverted.serve, own, others), own.is_open or others.is_open
+            await stack.enter_async_context(
+                switch.plug(main.machine.channel, main.address, serve, is_open)
+            )
+        yield replace(stager, egress=own)
+
+
+def _egress(
+    episode: Episode, network: Network, token: str | None = None, *, is_trusted: bool = False
+) -> Egress:
+    rules = episode.engine.policy.rules.network
+    dialer = Dialer(Reach(network, HostList(rules.lab_hosts)), rules.trust_site_proxy or is_trusted)
+    return Egress(dialer, episode.events.network, token)

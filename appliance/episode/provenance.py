@@ -40,13 +40,15 @@ def of_framework() -> runlock.Framework:
 def of_task(task: Task) -> runlock.TaskIdentity:
     return runlock.TaskIdentity(
         name=task.name,
+        form=task.form,
+        harbor_digest=task.harbor_digest,
         spec_hash=task.spec_hash,
         content_digest=task.content_digest,
         assets_digest=task.assets_digest,
         environment_digest=task.environment.image.digest,
         labels=task.labels,
         metric=recorded.metric if (recorded := anchor.read_anchor(task.files)) else None,
-        source=runlock.Source(path=str(task.folder)),
+        source=runlock.Source(path=task.reference),
     )
 
 
@@ -74,4 +76,5 @@ def of_image(image: Image) -> runlock.ImageIdentity:
         input_identity=digests.PREFIX + image.key,
         prepared_identity=image.record.digest,
         base_materials=image.record.bases,
+        stand_ins=image.record.stand_ins,
     )

@@ -7,15 +7,18 @@ from pathlib import Path
 
 from appliance import digests
 from appliance.episode import provenance
+from appliance.episode.addresses import address_of, persona_of
+from appliance.episode.blueprints import Blueprint
 from appliance.episode.episode import Episode
 from appliance.errors import GuestError, HostError
-from appliance.imaging.image import DISK, Image
 from appliance.records.runlock import MachineIdentity, Openness, Resources, Size
-from appliance.taskspec.model import Environment, NetworkMode
+from appliance.taskspec.model import MAIN, Environment, NetworkMode
 from appliance.vm import disks
 from appliance.vm.disks import Disks
 from appliance.vm.launcher import Origin
 from appliance.vm.machine import Machine
+from appliance.vm.snapshots import Part, Snapshot
+from appliance.vm.templates import Template
 
 _UPSTREAM_NAMES: dict[NetworkMode, Openness] = {
     "no-network": "block",
@@ -25,111 +28,108 @@ _UPSTREAM_NAMES: dict[NetworkMode, Openness] = {
 
 
 @dataclass(frozen=True)
-class Blueprint:
-    """An environment with its image built."""
-
-    environment: Environment
-    image: Image
-    bundle: Image | None = None
-    """A harness's programs, for the machine that the agent works in."""
-
-
-@dataclass(frozen=True)
 class TaskMachine:
     machine: Machine
     blueprint: Blueprint
-    identity: MachineIdentity
+    address: str
     lifetime: AsyncExitStack
+    sidecars: tuple["TaskMachine", ...] = ()
+
+    @property
+    def members(self) -> dict[str, "TaskMachine"]:
+        return {each.blueprint.environment.name: each for each in (self, *self.sidecars)}
 
     async def release(self) -> None:
-        """End the machine before the episode does."""
-        await self.lifetime.aclose()
-
-
-@dataclass(frozen=True)
-class Blueprints:
-    solver: Blueprint
-    verifier: Blueprint
-
-
-async def build_blueprint(episode: Episode, environment: Environment) -> Blueprint:
-    lease = episode.engine.library.for_task(episode.task.name, environment.image, episode.log_build)
-    return Blueprint(environment, await episode.held.enter_async_context(lease))
-
-
-async def with_bundle(episode: Episode, blueprint: Blueprint, name: str | None) -> Blueprint:
-    if not name:
-        return blueprint
-    bundle = await episode.held.enter_async_context(
-        episode.engine.library.recipe(name, episode.log_build)
-    )
-    agent = episode.lock.agent
-    episode.note(
-        bundle=provenance.of_image(bundle),
-        agent=agent.model_copy(update={"integrity": agent.integrity or bundle.record.digest}),
-    )
-    return replace(blueprint, bundle=bundle)
-
-
-async def with_verifier(episode: Episode, solver: Blueprint) -> Blueprints:
-    """The verifier's image is built up front: finding it broken later would waste the agent."""
-    environment = episode.task.verify_environment
-    if episode.task.verify_mode != "separate":
-        return Blueprints(solver, solver)
-    if environment.image.digest == episode.lock.task.environment_digest:
-        return Blueprints(solver, Blueprint(environment, solver.image))
-    return Blueprints(solver, await build_blueprint(episode, environment))
+        """End it, and its sidecars, before the episode does."""
+        for each in self.members.values():
+            await each.lifetime.aclose()
 
 
 async def provision(
-    episode: Episode,
-    role: str,
-    blueprint: Blueprint,
-    scratch: Path | None = None,
-    saved: Origin | None = None,
+    episode: Episode, role: str, blueprint: Blueprint, snapshot: Snapshot | None = None
 ) -> TaskMachine:
-    """A new machine. It starts with a blank disk, or with a copy of `scratch`."""
+    """A machine and its sidecars: new, or as a snapshot has them."""
+    started = []
+    for each in (blueprint, *blueprint.sidecars):
+        name = each.environment.name
+        part = snapshot.part(name) if snapshot else None
+        own_role = role if name == MAIN else f"{role}.{name}"
+        started.append(await _start(episode, own_role, each, blueprint.environment, part))
+    return replace(started[0], sidecars=tuple(started[1:]))
+
+
+async def provision_on(
+    episode: Episode, role: str, blueprint: Blueprint, disk: Path
+) -> TaskMachine:
+    """One machine alone, on a copy of a disk, with nothing running."""
+    return await _start(episode, role, blueprint, blueprint.environment, Part(disk))
+
+
+async def _start(
+    episode: Episode, role: str, blueprint: Blueprint, group: Environment, part: Part | None
+) -> TaskMachine:
     engine, environment = episode.engine, blueprint.environment
     hypervisor = await engine.hypervisor(episode.log_build)
     episode.note(host=provenance.of_host(hypervisor, engine.policy))
     lifetime = await episode.held.enter_async_context(AsyncExitStack())
 
     storage_mb = environment.storage_mb or engine.policy.rules.machine.default_storage_mb
-    disk = scratch or await lifetime.enter_async_context(disks.blank(engine.state, storage_mb))
-    if saved:
-        origin, template, reason = saved, None, None
+    if part:
+        disk = part.disk
     else:
-        display = blueprint.image.record.config.display
-        found = await hypervisor.template(environment.cpus, environment.memory_mb, display)
-        origin, template, reason = found.origin, found.key, found.self_test_failure
+        disk = await lifetime.enter_async_context(disks.blank(engine.state, storage_mb))
+    if part and (memory := part.memory) and memory.fits_this_host:
+        boot = episode.held.enter_context(engine.library.lease(memory.boot_image))
+        if memory.bundle:
+            bundle = episode.held.enter_context(engine.library.lease(memory.bundle))
+            blueprint = replace(blueprint, bundle=bundle)
+        origin, found = Origin(boot, memory.shape, state=part.memory_file), None
+    else:
+        size = environment.whole_cpus, environment.machine_memory_mb
+        found = await hypervisor.template(*size, blueprint.image.record.config.display)
+        origin = found.origin
 
     console = await lifetime.enter_async_context(_console(episode, role))
-    bundle = blueprint.bundle.folder / DISK if blueprint.bundle else None
-    launch = hypervisor.machine(origin, Disks(blueprint.image.folder / DISK, disk, bundle), console)
+    own = Disks.of(blueprint.image, disk, blueprint.bundle)
+    launch = hypervisor.machine(origin, own, console, persona_of(environment, group))
     try:
         machine = await lifetime.enter_async_context(launch)
     except GuestError as error:
-        if scratch:  # an agent wrote that disk
+        if part:  # an agent wrote that disk
             raise
         raise HostError(f"a new machine did not come up: {error}") from None
+    _record(episode, role, machine, origin, found, blueprint, storage_mb)
+    return TaskMachine(machine, blueprint, address_of(environment, group), lifetime)
 
-    definition = episode.file(f"machines/{role}.xml")
+
+def _record(
+    episode: Episode,
+    role: str,
+    machine: Machine,
+    origin: Origin,
+    template: Template | None,
+    blueprint: Blueprint,
+    storage_mb: int,
+) -> None:
+    definition = episode.step_file("machines", f"{role}.xml")
     definition.write_text(machine.domain.xml, "utf-8")
-    asked = {"cpus": environment.cpus, "memory_mb": environment.memory_mb}
-    network = episode.task.agent_network if role == "solver" else episode.task.verify_network
+    asked, step, shape = blueprint.environment, episode.step, origin.shape
+    network = step.agent_network if role == "solver" else step.grading.network
+    reason = template.self_test_failure if template else None
     identity = MachineIdentity(
         role=role,
-        start="saved-memory" if saved else "cold-boot" if reason else "fork",
+        step=step.name,
+        start="saved-memory" if not template else "cold-boot" if reason else "fork",
         cold_boot_reason=reason,
-        template=None if reason else template,
+        template=template.key if template and not reason else None,
         definition=digests.of_file(definition),
         kernel=origin.boot.record.files[machine.hardware.kernel.name],
-        display=origin.shape.display,
+        display=shape.display,
         image=provenance.of_image(blueprint.image),
         resources=Resources(
-            requested=Size(**asked, storage_mb=environment.storage_mb),
-            effective=Size(**asked, storage_mb=storage_mb),
-            network_mode=_UPSTREAM_NAMES[network.mode],
+            requested=Size(cpus=asked.cpus, memory_mb=asked.memory_mb, storage_mb=asked.storage_mb),
+            effective=Size(cpus=asked.cpus, memory_mb=shape.memory_mb, storage_mb=storage_mb),
+            network_mode=_UPSTREAM_NAMES[(network if asked.name == MAIN else asked.network).mode],
         ),
     )
     episode.note(machines=[*episode.lock.machines, identity])
@@ -141,13 +141,12 @@ async def provision(
     episode.events.record(
         "machine_started", role=role, start=identity.start, pid=machine.domain.pid
     )
-    return TaskMachine(machine, blueprint, identity, lifetime)
 
 
 @asynccontextmanager
 async def _console(episode: Episode, role: str) -> AsyncIterator[bytearray]:
-    console = bytearray()
+    console, file = bytearray(), episode.step_file("machines", f"{role}.console")
     try:
         yield console
     finally:
-        episode.file(f"machines/{role}.console").write_bytes(console)
+        file.write_bytes(console)

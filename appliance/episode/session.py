@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from appliance import limits
+from appliance.episode.addresses import names_of
 from appliance.episode.stages import StageLog, Stager
-from appliance.harnesses.base import FOLDER, ModelAccess, Output
+from appliance.harnesses.base import FOLDER, Brief, ModelAccess, Output
 from appliance.host.pipes import Pipe
 from appliance.network.gateway.clock import Clock
 from appliance.records.dialogue import Reply, Tool, ToolCall, ToolResult
@@ -34,7 +35,7 @@ class AgentSession:
     gateway: "Gateway | None" = None
 
     def __init__(self, stager: Stager, clock: Clock, log: StageLog, trajectory: Trajectory) -> None:
-        self.task = stager.episode.task
+        self.task = Brief.of(stager.episode.task, stager.episode.step)
         self.machine = stager.where.machine
         self.account = stager.account
         self.has_begun = False
@@ -108,8 +109,13 @@ class AgentSession:
 
     @asynccontextmanager
     async def connect(self, host: str, port: int) -> AsyncIterator[Pipe]:
-        if address := _MACHINE_ITSELF.get(host):
-            async with forwards.connect(self.machine.channel, address, port) as pipe:
+        places = {name: (self.machine, address) for name, address in _MACHINE_ITSELF.items()}
+        for member in self._stager.where.members.values():
+            if (environment := member.blueprint.environment).container:
+                names = map(str.lower, (*names_of(environment), member.address))
+                places |= dict.fromkeys(names, (member.machine, member.address))
+        if place := places.get(host):
+            async with forwards.connect(place[0].channel, place[1], port) as pipe:
                 yield pipe
         else:
             assert self._stager.egress
@@ -127,7 +133,7 @@ class AgentSession:
     def _command(
         self, argv: Sequence[str], cwd: str = "/", env: Mapping[str, str] | None = None
     ) -> Command:
-        return Command(argv, math.inf, self.account.user, cwd, self._stager.environment(env or {}))
+        return self._stager.command(argv, self.account.login, cwd, env or {}, math.inf)
 
     def _mark(self, kind: str) -> None:
         """Where the logs stand, so that a watcher can follow one command's output."""

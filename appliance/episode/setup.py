@@ -1,56 +1,127 @@
-"""The setup phase: find the agent's account, and run the task's own preparation as root."""
+"""The setup phase: find the agent's account, start the environment, and prepare the step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from appliance.episode.containers import start_containers
 from appliance.episode.episode import Episode
+from appliance.episode.health import await_health
 from appliance.episode.networks import networked
 from appliance.episode.provision import TaskMachine
-from appliance.episode.stages import ROOT_ONLY, Stager
+from appliance.episode.stages import Stager
 from appliance.errors import GuestError, RefusedError, TaskError
 from appliance.records.runlock import AgentAccount
-from appliance.taskspec.model import Network
-from appliance.vm.payload import Payload
+from appliance.taskspec.model import ROOT_ONLY, Network, Step
+from appliance.vm.payload import Owner, Payload
 
 DEFAULT_ACCOUNT = "user"
-_FOLDER = f"{ROOT_ONLY}/setup"
+
+_LOGS = {"/logs": 0o755} | {f"/logs/{name}": 0o777 for name in ("agent", "verifier", "artifacts")}
 
 
-async def set_up(episode: Episode, where: TaskMachine, log: str = "setup") -> Stager:
-    stager = Stager(episode, where, await _agent_account(episode, where))
-    if not (stage := episode.task.setup):
-        return stager
-    rules = episode.engine.policy.rules
-    deadline = episode.deadline("setup", rules.time.setup_sec)
-    payload = Payload()
-    payload.add_directory(ROOT_ONLY, 0o700)
-    payload.add_stage(_FOLDER, stage)
-    try:
-        await where.machine.put(payload)
-        async with networked(stager, "setup", Network(rules.network.setup)) as online:
-            ending = await online.run(
-                log,
-                ["bash", stage.entry],
-                user="root",
-                cwd=_FOLDER,
-                variables={"ALE_STAGE_DIR": _FOLDER},
-                deadline_sec=deadline,
-            )
-    except GuestError as error:
-        raise TaskError(f"setup failed: {error}") from None
-    if not ending.succeeded:
-        raise TaskError(ending.explain(stage.entry))
+async def set_up(
+    episode: Episode, where: TaskMachine, log: str = "setup", *, is_new: bool = True
+) -> Stager:
+    stager = Stager(episode, where, await agent_account(episode.step, where))
+    if is_new:
+        await start(stager, log)
+    await prepare(stager, episode.step, log)
     return stager
 
 
-async def _agent_account(episode: Episode, where: TaskMachine) -> AgentAccount:
-    """The task's `agent.user`, else the image's USER unless that is root, else `user`."""
-    config = where.blueprint.image.record.config
-    from_image = (config.user or "root").partition(":")[0]
-    fallback = DEFAULT_ACCOUNT if from_image in ("root", "0") else from_image
-    name = episode.task.agent_user or fallback
-    if not (found := await where.machine.account(name)):
+async def start(stager: Stager, log: str) -> None:
+    """Bring a new machine to where its container would be, once that is up."""
+    environment, account = stager.where.blueprint.environment, stager.account
+    with _blaming_the_task():
+        for where in stager.where.members.values():
+            await _furnish(stager, where)
+        if not environment.container:
+            return
+        await stager.where.machine.make_folders(_LOGS | {account.workdir: 0o755})
+        async with networked(stager, "setup", _network(stager)) as online:
+            await start_containers(online, log)
+            if check := environment.healthcheck:
+                await await_health(online, check, account.login, account.workdir, log)
+
+
+async def prepare(stager: Stager, step: Step, log: str) -> None:
+    """ALE's setup is root's. Harbor's is the agent's own, in its working directory."""
+    episode, account, machine = stager.episode, stager.account, stager.where.machine
+    is_agents = bool(stager.where.blueprint.environment.container)
+    payload, stage = Payload(), step.setup
+    if step.name:
+        payload.replace("/logs/agent")
+        payload.add_directory("/logs/agent", 0o777)
+    elif stage:
+        payload.add_directory(ROOT_ONLY, 0o700)
+    else:
+        return
+    if stage:
+        owner = Owner(account.uid, account.gid) if is_agents else Owner()
+        payload.add_stage(account.place(stage.folder), stage, owner)
+    with _blaming_the_task():
+        await machine.put(payload)
+        async with networked(stager, "setup", _network(stager, step)) as online:
+            if stage and stage.entry in stage.files:
+                most = min(step.setup_timeout_sec, episode.engine.policy.rules.time.setup_sec)
+                ending = await online.run(
+                    log,
+                    ["bash", stage.entry],
+                    user=account.login if is_agents else "root",
+                    cwd=(folder := account.place(stage.folder)),
+                    variables=stage.variables_in(folder),
+                    deadline_sec=episode.deadline("setup", most),
+                )
+                if not ending.succeeded:
+                    raise TaskError(ending.explain(stage.entry))
+            if check := step.healthcheck:
+                await await_health(online, check, account.login, account.workdir, log)
+
+
+async def agent_account(step: Step, where: TaskMachine) -> AgentAccount:
+    """The task's, else the image's USER. Outside a container, `user` takes the place of root."""
+    blueprint = where.blueprint
+    usual, is_container = blueprint.user, bool(blueprint.environment.container)
+    if not is_container and (usual := usual.partition(":")[0]) in ("root", "0"):
+        usual = DEFAULT_ACCOUNT
+    if not (found := await where.machine.account(name := step.agent_user or usual)):
         raise TaskError(f"the image has no account {name!r}; add it, or change agent.user")
-    if not found.uid:
+    if is_container:
+        workdir = blueprint.environment.workdir or blueprint.workdir
+    elif found.uid:
+        workdir = blueprint.image.record.config.workdir or found.home
+    else:
         raise RefusedError(f"agent.user: {name!r} has uid 0, and an agent may not be root")
-    workdir = config.workdir or found.home
     return AgentAccount(
         user=found.name, uid=found.uid, gid=found.gid, home=found.home, workdir=workdir
     )
+
+
+async def _furnish(stager: Stager, where: TaskMachine) -> None:
+    environment, account = where.blueprint.environment, stager.account
+    if environment.container and environment.container.workdir:
+        await where.machine.make_folders({environment.container.workdir: 0o755})
+    if environment.files:
+        payload = Payload()
+        for folder, tree in environment.files.items():
+            owner = Owner() if folder.startswith("/") else Owner(account.uid, account.gid)
+            payload.merge_tree(account.place(folder), tree, owner)
+        await where.machine.put(payload)
+
+
+def _network(stager: Stager, step: Step | None = None) -> Network:
+    environment, episode = stager.where.blueprint.environment, stager.episode
+    allowed = Network(episode.engine.policy.rules.network.setup)
+    if not environment.container or allowed.mode == "no-network":
+        return allowed
+    # What an earlier step's agent left running must gain nothing.
+    is_later = step and step is not episode.task.steps[0]
+    return step.agent_network if step and is_later else environment.network
+
+
+@contextmanager
+def _blaming_the_task() -> Iterator[None]:
+    try:
+        yield
+    except GuestError as error:
+        raise TaskError(f"setup failed: {error}") from None

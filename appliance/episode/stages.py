@@ -14,8 +14,6 @@ from appliance.records.runlock import AgentAccount
 from appliance.vm.machine import Command, Exit
 from guest_agent.wire import Kind
 
-ROOT_ONLY = "/opt/ale"
-
 
 @dataclass(frozen=True)
 class StageExit(Exit):
@@ -48,6 +46,13 @@ class Stager:
     """Variables that the image and the task may replace."""
     overrides: Mapping[str, str] = field(default_factory=dict)
 
+    def command(
+        self, argv: Sequence[str], user: str, cwd: str, variables: Mapping[str, str], seconds: float
+    ) -> Command:
+        is_container = bool(self.where.blueprint.environment.container)
+        env = self.environment(variables)
+        return Command(argv, seconds, user, cwd, env, may_gain_privileges=is_container)
+
     async def run(
         self,
         log: str,
@@ -58,7 +63,7 @@ class Stager:
         variables: Mapping[str, str],
         deadline_sec: float,
     ) -> StageExit:
-        command = Command(argv, deadline_sec, user, cwd, self.environment(variables))
+        command = self.command(argv, user, cwd, variables, deadline_sec)
         with StageLog(self.episode, log) as output:
             ending = await self.execute(command, output)
         return StageExit(ending.code, ending.timed_out, deadline_sec, output.last)

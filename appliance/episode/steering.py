@@ -77,14 +77,15 @@ class Steering:
 
     async def pause(self, by: str) -> None:
         async with self._changing:
-            machine = self.stager.where.machine
+            members = self.stager.where.members
             if not self.is_paused:
                 self._running.clear()
                 self._paused_at = time.monotonic()
                 if self.clock:
                     self.clock.hold()
                 self.record("pause", by)
-                await machine.pause()
+                for member in members.values():
+                    await member.machine.pause()
 
     async def resume(self, by: str | None) -> None:
         """`by` is None when the end of the episode calls for it."""
@@ -92,7 +93,8 @@ class Steering:
             if not (self._stage and self._paused_at):
                 return
             try:
-                await self._stage.stager.where.machine.resume()
+                for member in self._stage.stager.where.members.values():
+                    await member.machine.resume()
             finally:
                 seconds, self._paused_at = time.monotonic() - self._paused_at, None
                 self._stage.paused_sec += seconds

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
 from appliance import __version__
 from appliance.host.pipes import Pipe
 from appliance.records.dialogue import Tool
 from appliance.records.runlock import AgentAccount
-from appliance.taskspec.model import Task
+from appliance.taskspec.model import McpServer, McpTransport, Stage, Step, Task
 from appliance.vm.machine import Exit, Machine
 
 if TYPE_CHECKING:
@@ -20,6 +20,21 @@ FOLDER = "/run/ale-agent"
 """Where `Session.put` puts a harness's files."""
 
 ANY_DIALECT = ("openai-chat-completions", "openai-responses", "anthropic", "gemini")
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The task, for one turn of the agent's."""
+
+    name: str
+    instruction: str
+    mcp_servers: tuple[McpServer, ...]
+    skills_dir: str | None
+    solution: Stage | None
+
+    @classmethod
+    def of(cls, task: Task, step: Step) -> Self:
+        return cls(task.name, step.instruction, task.mcp_servers, task.skills_dir, step.solution)
 
 
 @dataclass(frozen=True)
@@ -53,7 +68,7 @@ class Session(Protocol):
     """The agent's turn in a machine. At its deadline or a limit, `act` is cancelled."""
 
     @property
-    def task(self) -> Task: ...
+    def task(self) -> Brief: ...
 
     @property
     def machine(self) -> Machine: ...
@@ -105,6 +120,7 @@ class Harness(ABC):
     """None, if it uses no model."""
     efforts: ClassVar[tuple[str, ...]] = ()
     """The levels that it knows. With none, `--effort` is for the provider to judge."""
+    mcp_transports: ClassVar[tuple[McpTransport, ...]] = ("stdio", "streamable-http", "sse")
     bundle: ClassVar[str | None] = None
     least_memory_mb: ClassVar[int] = 0
     """In a smaller machine it would be killed, through no fault of the model's."""

@@ -2,7 +2,7 @@
 
 import json
 
-from appliance.harnesses.base import FOLDER, ModelAccess
+from appliance.harnesses.base import FOLDER, Brief, ModelAccess
 from appliance.harnesses.program import (
     MCP_START_SEC,
     PATIENCE_SEC,
@@ -11,7 +11,6 @@ from appliance.harnesses.program import (
     flag,
     mcp_address,
 )
-from appliance.taskspec.model import Task
 from guest_agent.wire import BUNDLE
 
 _MODELS = [f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("FABLE", "OPUS", "SONNET", "HAIKU")]
@@ -27,9 +26,12 @@ class ClaudeCode(Program):
     dialects = ("anthropic",)
     efforts = ("low", "medium", "high", "xhigh", "max")
 
-    def launch(self, task: Task, model: ModelAccess) -> Launch:
+    def launch(self, task: Brief, model: ModelAccess) -> Launch:
         servers = {
-            server.name: {"type": "http" if server.url else "stdio", **mcp_address(server)}
+            server.name: {
+                "type": server.transport.removeprefix("streamable-"),
+                **mcp_address(server),
+            }
             for server in task.mcp_servers
         }
         argv = [

@@ -2,7 +2,7 @@
 
 import tomli_w
 
-from appliance.harnesses.base import FOLDER, ModelAccess
+from appliance.harnesses.base import FOLDER, Brief, ModelAccess
 from appliance.harnesses.program import (
     MCP_START_SEC,
     PATIENCE_SEC,
@@ -12,16 +12,16 @@ from appliance.harnesses.program import (
     mcp_address,
 )
 from appliance.network.dialects.base import present
-from appliance.taskspec.model import Task
 from guest_agent.wire import BUNDLE
 
 
 class CodexCli(Program):
     name = "codex-cli"
     dialects = ("openai-responses",)
+    mcp_transports = ("stdio", "streamable-http")
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
-    def launch(self, task: Task, model: ModelAccess) -> Launch:
+    def launch(self, task: Brief, model: ModelAccess) -> Launch:
         provider = {
             "name": "ale",
             "base_url": f"{model.url}/v1",
@@ -38,7 +38,7 @@ class CodexCli(Program):
             "analytics": {"enabled": False},
             "features": {"plugins": False},
             "mcp_servers": {
-                server.name: mcp_address(server)
+                server.name: mcp_address(server, "http_headers")
                 | {"required": True, "startup_timeout_sec": MCP_START_SEC}
                 for server in task.mcp_servers
             },

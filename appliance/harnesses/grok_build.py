@@ -2,7 +2,7 @@
 
 import tomli_w
 
-from appliance.harnesses.base import FOLDER, ModelAccess
+from appliance.harnesses.base import FOLDER, Brief, ModelAccess
 from appliance.harnesses.program import (
     MCP_START_SEC,
     PATIENCE_SEC,
@@ -14,7 +14,6 @@ from appliance.harnesses.program import (
     mcp_address,
 )
 from appliance.network.dialects.base import present
-from appliance.taskspec.model import Task
 from guest_agent.wire import BUNDLE
 
 _BACKENDS = {"openai-responses": "responses", "openai-chat-completions": "chat_completions"}
@@ -28,7 +27,7 @@ class GrokBuild(Program):
     dialects = tuple(_BACKENDS)
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
-    def launch(self, task: Task, model: ModelAccess) -> Launch:
+    def launch(self, task: Brief, model: ModelAccess) -> Launch:
         served = present(
             model=model.name,
             base_url=f"{model.url}/v1",
@@ -44,7 +43,9 @@ class GrokBuild(Program):
             "features": dict.fromkeys(_NEED_ITS_MAKER + _FOR_ITS_DISPLAY, False),
             "harness": {"disable_codebase_upload": True},
             "mcp_servers": {
-                server.name: mcp_address(server) | {"startup_timeout_sec": MCP_START_SEC}
+                server.name: mcp_address(server)
+                | present(type=server.transport == "sse" and "sse")
+                | {"startup_timeout_sec": MCP_START_SEC}
                 for server in task.mcp_servers
             },
         }

@@ -2,7 +2,7 @@
 
 import json
 
-from appliance.harnesses.base import FOLDER, ModelAccess
+from appliance.harnesses.base import FOLDER, Brief, ModelAccess
 from appliance.harnesses.program import (
     MCP_START_SEC,
     PATIENCE_SEC,
@@ -15,7 +15,6 @@ from appliance.harnesses.program import (
 )
 from appliance.network.dialects.base import present
 from appliance.records.dialogue import Json
-from appliance.taskspec.model import Task
 from guest_agent.wire import BUNDLE
 
 _APIS = {
@@ -32,7 +31,7 @@ class OpenclawCli(Program):
     least_memory_mb = 2048
     efforts = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
-    def launch(self, task: Task, model: ModelAccess) -> Launch:
+    def launch(self, task: Brief, model: ModelAccess) -> Launch:
         config = {
             "models": {"providers": {"ale": _provider(model)}},
             "tools": {
@@ -43,7 +42,7 @@ class OpenclawCli(Program):
             "mcp": {
                 "servers": {
                     server.name: mcp_address(server)
-                    | present(transport=server.url and "streamable-http")
+                    | present(transport=server.url and server.transport)
                     | {"connectionTimeoutMs": 1000 * MCP_START_SEC}
                     for server in task.mcp_servers
                 }

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from shlex import quote
 
 from appliance.errors import TaskError
-from appliance.harnesses.base import FOLDER, Harness, ModelAccess, Session
+from appliance.harnesses.base import FOLDER, Brief, Harness, ModelAccess, Session
 from appliance.imaging import recipes
+from appliance.network.dialects.base import present
 from appliance.records.dialogue import Json
-from appliance.taskspec.model import McpServer, Task
+from appliance.taskspec.model import McpServer
 
 SKILLS = f"{FOLDER}/skills"
 PROMPT = f"{FOLDER}/prompt.md"
@@ -41,7 +42,7 @@ class Program(Harness):
         cls.bundle = cls.name
 
     @abstractmethod
-    def launch(self, task: Task, model: ModelAccess) -> Launch: ...
+    def launch(self, task: Brief, model: ModelAccess) -> Launch: ...
 
     async def act(self, session: Session) -> None:
         launch = self.launch(session.task, session.model)
@@ -56,10 +57,10 @@ class Program(Harness):
         await session.run(launch.argv, env=env, stdin=launch.stdin)
 
 
-def mcp_address(server: McpServer) -> Json:
+def mcp_address(server: McpServer, headers_key: str = "headers") -> Json:
     """The keys that every program's configuration has for an MCP server."""
     if server.url:
-        return {"url": server.url}
+        return {"url": server.url} | present(**{headers_key: dict(server.headers)})
     return {"command": server.argv[0], "args": list(server.argv[1:])}
 
 

@@ -2,23 +2,20 @@
 
 import json
 import os
-import re
 import shutil
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from appliance.documents import read_text, write_atomically
-from appliance.errors import BuildError
 from appliance.host import programs, site
 from appliance.host.state import State
-from appliance.imaging.image import Config, Python
+from appliance.taskspec.dockerfile import HEREDOCS
+from appliance.taskspec.model import ImageSource
 
 Log = Callable[[bytes], None]
 
-_MOUNT = Path(__file__).with_name("mount.sh")
-_EXPORT = Path(__file__).with_name("export.sh")
-_DISPLAY_LABEL = "ale.display"
+_EXPORT = Path(__file__).with_name("export.py")
 _INHERITED = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALE_DEBIAN_MIRROR"}
 
 
@@ -38,42 +35,51 @@ class Buildah:
             "BUILDAH_RUNTIME": "runc",
         }
 
-    async def bootstrap(self, script: Path, log: Log) -> None:
-        await self._run("sh", script, cwd=script.parent, log=log)
+    async def bootstrap(self, script: Path, source: ImageSource, log: Log) -> None:
+        await self._run("sh", script, *source.arguments.values(), cwd=script.parent, log=log)
 
-    async def build(self, context: Path, key: str, bases: Mapping[str, str], log: Log) -> None:
-        """`bases` gives the key of the stored image that each name in the Dockerfile means."""
+    async def build(self, work: Path, key: str, source: ImageSource, log: Log) -> None:
+        """`work` holds the Dockerfile, which names only stored images, and its `context`."""
         options = ["--layers", "--force-rm", "--network", "host", "--format", "docker"]
-        for name, base in bases.items():
-            for alias in (name, f"{name}:latest"):
-                options += ["--build-context", f"{alias}=container-image://{_tag(base)}"]
+        options += ["--pull-never", f"--target={source.target or ''}"]
+        options += [f"--build-arg={name}={value}" for name, value in source.arguments.items()]
+        if (work / "heredocs").exists():
+            options += ["--build-context", f"{HEREDOCS}={work / 'heredocs'}"]
         if bundle := ssl.get_default_verify_paths().cafile:
-            copy = shutil.copyfile(bundle, context.with_name("site-ca.crt"))
+            copy = shutil.copyfile(bundle, work / "site-ca.crt")
             copy.chmod(0o644)
             options += ["--volume", f"{copy}:{site.CA_IN_GUEST}:ro"]
             options += [f"--env={name}={path}" for name, path in site.CA_VARIABLES.items()]
-        file = ["--file", "Dockerfile", "--tag", _tag(key)]
-        await self._run("buildah", "build", *options, *file, ".", cwd=context, log=log)
+        file = ["--file", str(work / "Dockerfile"), "--tag", tag(key)]
+        await self._run("buildah", "build", *options, *file, ".", cwd=work / "context", log=log)
 
-    async def export_disk(self, key: str, out: Path, log: Log) -> Config:
-        """Write the image to a disk in `out`."""
-        await self.with_mounted(key, read_text(_EXPORT), out, log)
-        config = json.loads(read_text(out / "inspect.json"))["Docker"].get("config") or {}
-        variables = (entry.partition("=") for entry in config.get("Env") or ())
-        python = read_text(out / "python.txt").splitlines()[-2:]
-        return Config(
-            env={name: value for name, _, value in variables if value != site.CA_IN_GUEST},
-            workdir=config.get("WorkingDir") or None,
-            user=config.get("User") or None,
-            python=Python(program=python[0], site_packages=python[1]) if python else None,
-            display=_display((config.get("Labels") or {}).get(_DISPLAY_LABEL)),
-        )
+    async def pull(
+        self, url: str, key: str, log: Log, *, cwd: Path = Path("/"), is_plain: bool = False
+    ) -> str:
+        """Store an image under `key` alone, and return its id."""
+        said = bytearray()
 
-    async def with_mounted(self, key: str, script: str, out: Path, log: Log | None = None) -> None:
-        """Run a shell script in `out`, with the image's files at $root."""
+        def keep(data: bytes) -> None:
+            said.extend(data)
+            log(data)
+
+        options = [
+            "--retry=1",
+            "--retry-delay=1s",
+            "--policy=always",
+            f"--tls-verify={not is_plain}",
+        ]
+        await self._run("buildah", "pull", *options, url, cwd=cwd, log=keep)
+        found = said.split()[-1].decode()
+        await self._run("buildah", "tag", found, tag(key))
+        return found
+
+    async def export(self, out: Path, log: Log, function: str, **arguments: object) -> None:
+        """Call a function of `export.py`, which writes to `out`."""
+        (out / "request.json").write_text(json.dumps({"function": function, **arguments}))
         self._account.give(out)
-        shell = ("sh", "-c", read_text(_MOUNT) + script, "sh", _tag(key))
-        await self._run("buildah", "unshare", *shell, cwd=out, log=log)
+        python = ("python3", "-I", "-S", "-c", read_text(_EXPORT))
+        await self._run("buildah", "unshare", *python, cwd=out, log=log)
 
     async def check(self) -> None:
         """Raise unless buildah can make a container."""
@@ -83,11 +89,11 @@ class Buildah:
     async def _tags(self) -> list[str]:
         listing = bytearray()
         await self._run("buildah", "images", "--format", "{{.Name}}:{{.Tag}}", log=listing.extend)
-        return [tag for tag in listing.decode().split() if tag.startswith(_tag(""))]
+        return [name for name in listing.decode().split() if "<none>" not in name]
 
     async def keep_only(self, keys: set[str]) -> None:
         await self._run("buildah", "rm", "--all")
-        if stale := set(await self._tags()) - set(map(_tag, keys)):
+        if stale := set(await self._tags()) - set(map(tag, keys)):
             await self._run("buildah", "rmi", *stale)
         await self._run("buildah", "rmi", "--prune")
 
@@ -95,15 +101,5 @@ class Buildah:
         await programs.run(self._account, *argv, env=self._env, cwd=cwd, on_output=log)
 
 
-def _display(label: str | None) -> tuple[int, int] | None:
-    if not label:
-        return None
-    if size := re.fullmatch(r"(\d{3,4})x(\d{3,4})", label.strip().lower()):
-        width, height = int(size[1]), int(size[2])
-        if 320 <= width <= 3840 and 200 <= height <= 2160:
-            return width, height
-    raise BuildError(f"the label {_DISPLAY_LABEL} must be from 320x200 to 3840x2160, not {label!r}")
-
-
-def _tag(key: str) -> str:
+def tag(key: str) -> str:
     return f"localhost/ale:{key}"

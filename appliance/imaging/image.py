@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Literal, Self
 
 from appliance.documents import Record, read_record
-from appliance.host.store import disk_usage
+from appliance.taskspec.model import Healthcheck
 
 RECORD = "image.json"
 DISK = "root.erofs"
+BASE_DISK = "base.erofs"
 KERNEL = "vmlinuz"
 INITRAMFS = "initramfs"
 FOR_DISPLAY = "-display"
@@ -29,6 +30,9 @@ class Config(Record):
     env: dict[str, str] = {}
     workdir: str | None = None
     user: str | None = None
+    entrypoint: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    healthcheck: Healthcheck = Healthcheck(())
     python: Python | None = None
     display: tuple[int, int] | None = None
 
@@ -38,7 +42,10 @@ class ImageRecord(Record):
     name: str
     created_at: datetime
     source_digest: str
+    origin: Literal["built", "pulled", "loaded"] = "built"
+    """One that was not built is only a base: it is in buildah's storage, and has no disk."""
     bases: dict[str, str]
+    stand_ins: list[str] = []
     files: dict[str, str]
     digest: str
     config: Config
@@ -55,7 +62,17 @@ class Image:
 
     @property
     def size_bytes(self) -> int:
-        return disk_usage(self.folder)
+        """Without the disk of its base, which it shares."""
+        own = (file for file in self.folder.iterdir() if file.name != BASE_DISK)
+        return sum(file.stat().st_blocks * 512 for file in own)
+
+    @property
+    def disk(self) -> Path:
+        return self.folder / DISK
+
+    @property
+    def base_disk(self) -> Path | None:
+        return self.folder / BASE_DISK if BASE_DISK in self.record.files else None
 
     @property
     def key(self) -> str:

@@ -1,60 +1,40 @@
-"""The stored images, and building those that are missing."""
+"""The stored images, and getting those that are missing."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+import shutil
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
     asynccontextmanager,
     contextmanager,
 )
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal
 
 from appliance import digests
 from appliance.documents import write_json
-from appliance.errors import BuildError, HostError
+from appliance.errors import AleError, BaseImageError, HostError, RefusedError
 from appliance.host import locks
 from appliance.host.programs import ProgramError
 from appliance.host.state import State
 from appliance.host.threads import in_thread
-from appliance.imaging import recipes
+from appliance.imaging import archives, recipes
 from appliance.imaging.buildah import Buildah
-from appliance.imaging.image import (
-    DISK,
-    FOR_DISPLAY,
-    INITRAMFS,
-    KERNEL,
-    RECORD,
-    Config,
-    Image,
-    ImageRecord,
-)
+from appliance.imaging.building import BASES, Build, Builder
+from appliance.imaging.image import DISK, RECORD, Config, Image, ImageRecord
+from appliance.imaging.references import Reference
+from appliance.imaging.stand_ins import stand_in_for
+from appliance.taskspec.dockerfile import Dockerfile
 from appliance.taskspec.model import ImageSource
+from appliance.taskspec.tree import Tree
 
 BuildLog = Callable[[str, bytes], None]
 """Told the name of the image being built, and the next of its output."""
 
-_BUILD_METHOD = 1
-
-
-@dataclass(frozen=True)
-class _Build:
-    name: str
-    source: ImageSource
-    bases: dict[str, Image]
-    is_shipped: bool
-
-    @property
-    def base_digests(self) -> dict[str, str]:
-        return {name: base.record.digest for name, base in self.bases.items()}
-
-    @property
-    def key(self) -> str:
-        inputs = [_BUILD_METHOD, self.is_shipped, self.source.digest, self.base_digests]
-        return digests.hex_of(digests.of_value(inputs))
+_LOAD = "load an archive of it with `ale image load`"
 
 
 class Library:
@@ -66,14 +46,28 @@ class Library:
         return iter(self.store.read_all(Image.at))
 
     def recipe(self, name: str, log: BuildLog) -> AbstractAsyncContextManager[Image]:
-        return self._obtain(name, recipes.source_of(name), log, is_shipped=True)
+        return self._built(name, recipes.source_of(name), log, is_shipped=True)
 
     def for_task(
-        self, name: str, source: ImageSource, log: BuildLog
+        self, name: str, source: ImageSource, log: BuildLog, *, stand_ins: bool = False
     ) -> AbstractAsyncContextManager[Image]:
-        if (reference := (source.reference or "").removesuffix(":latest")) in recipes.names():
-            return self.recipe(reference, log)
-        return self._obtain(name, source, log, is_shipped=False)
+        """With `stand_ins` nothing is pulled. An image that is on this host needs no stand-in."""
+        if not (named := source.reference):
+            return self._built(name, source, log, stand_ins=stand_ins)
+        if recipe := recipes.named_by(named):
+            return self.recipe(recipe, log)
+        if stand_ins and source.dockerfile in source.context and not self.has(named):
+            return self._built(name, source.as_built, log, stand_ins=True, in_place_of=[named])
+        return self._built(
+            name,
+            replace(source, context=Tree(), arguments={}, target=None),
+            log,
+            stand_ins=stand_ins,
+        )
+
+    def has(self, written: str) -> bool:
+        """Whether a base of this name has been pulled or loaded."""
+        return (self.store.root / _key(Reference.parse(written))).exists()
 
     @contextmanager
     def lease(self, key: str) -> Iterator[Image]:
@@ -82,73 +76,133 @@ class Library:
                 raise HostError(f"image {digests.short(key)} is no longer on this host")
             yield Image.at(folder)
 
+    async def load(self, archive: Path, name: str | None, log: BuildLog) -> list[Image]:
+        """Each image in an archive becomes the base that its name means, in place of any other."""
+        found = await in_thread(archives.images_in, archive)
+        if name and len(found) > 1:
+            raise AleError(f"{archive} holds {len(found)} images, so --name cannot name one")
+        if not (name or all(each.names for each in found)):
+            raise AleError(f"an image in {archive} has no name; give it one with --name")
+        loaded = []
+        with self._state.workspace.directory() as work, self._building():
+            copy = shutil.copytree if archive.is_dir() else shutil.copyfile
+            await in_thread(copy, archive, work / "archive")
+            self._state.account.give(work / "archive")
+            for each in found:
+                url = f"{each.transport}:archive{each.place}"
+                for reference in map(Reference.parse, [name] if name else each.names):
+                    loaded.append(await self._replace(reference, url, work, log))
+        return loaded
+
     async def trim_builder(self) -> None:
-        """Drop buildah's layers for images that are no longer stored, unless a build is on."""
+        """Drop the layers and bases of images that are no longer stored, unless a build is on."""
         with locks.if_free(self._state.directory("builder")) as idle:
             if idle:
                 await self._buildah.keep_only({image.key for image in self})
+                bases = self._state.store(BASES)
+                for key, links in bases.read_all(lambda f: (f.name, (f / DISK).stat().st_nlink)):
+                    if links == 1:
+                        bases.remove(key)
 
     @cached_property
     def _buildah(self) -> Buildah:
         return Buildah(self._state)
 
+    @contextmanager
+    def _building(self) -> Iterator[None]:
+        with locks.shared(self._state.directory("builder")):
+            yield
+
     @asynccontextmanager
-    async def _obtain(
-        self, name: str, source: ImageSource, log: BuildLog, *, is_shipped: bool
+    async def _built(
+        self,
+        name: str,
+        source: ImageSource,
+        log: BuildLog,
+        *,
+        is_shipped: bool = False,
+        stand_ins: bool = False,
+        in_place_of: Sequence[str] = (),
     ) -> AsyncIterator[Image]:
+        async def make(draft: Path) -> None:
+            await Builder(self._state, self._buildah).make(build, partial(log, name), draft)
+
+        dockerfile = Dockerfile(source)
         async with AsyncExitStack() as leases:
             bases = {
-                base: await leases.enter_async_context(self.recipe(base, log))
-                for base in recipes.named_in(recipes.dockerfile_of(source))
-                if base != name
+                written: await leases.enter_async_context(self._base(written, log, stand_ins))
+                for written in dockerfile.images
             }
-            build = _Build(name, source, bases, is_shipped)
-            with locks.shared(self._state.directory("builder")):
-                lease = self.store.obtain(build.key, partial(self._make, build, log))
-                folder = await leases.enter_async_context(lease)
+            replaced = [n for n, base in bases.items() if base.record.name.startswith("stand-in/")]
+            build = Build(name, source, dockerfile, bases, [*in_place_of, *replaced], is_shipped)
+            with self._building():
+                folder = await leases.enter_async_context(self.store.obtain(build.key, make))
             yield Image.at(folder)
 
-    async def _make(self, build: _Build, log: BuildLog, draft: Path) -> None:
-        blame = HostError if build.is_shipped else BuildError
-        try:
-            async with asyncio.timeout(build.source.timeout_sec):
-                config = await self._build(build, partial(log, build.name), draft)
-        except ProgramError as error:
-            raise blame(f"the image of {build.name} did not build:\n{error.output}") from None
-        except TimeoutError:
-            limit = f"build_timeout_sec ({build.source.timeout_sec:g} s)"
-            raise blame(f"the image of {build.name} did not build within {limit}") from None
-        files = {file.name: await in_thread(digests.of_file, file) for file in draft.iterdir()}
-        record = ImageRecord(
-            name=build.name,
-            created_at=datetime.now(UTC),
-            source_digest=build.source.digest,
-            bases=build.base_digests,
-            files=files,
-            digest=digests.of_value([files, config.model_dump(mode="json")]),
-            config=config,
-        )
-        write_json(draft / RECORD, record)
+    def _base(
+        self, written: str, log: BuildLog, stand_ins: bool
+    ) -> AbstractAsyncContextManager[Image]:
+        if recipe := recipes.named_by(written):
+            return self.recipe(recipe, log)
+        reference = Reference.parse(written)
+        if not stand_ins or self.has(written):
+            return self._pulled(reference, log)
+        if not (stand_in := stand_in_for(reference)):
+            advice = f"{_LOAD}, or leave out --stand-ins so that it is pulled"
+            raise BaseImageError(f"there is no stand-in for {reference}; {advice}")
+        source = recipes.source_of_stand_in(stand_in)
+        return self._built(stand_in.name, source, log, is_shipped=True, stand_ins=True)
 
-    async def _build(self, build: _Build, log: Callable[[bytes], None], draft: Path) -> Config:
-        with self._state.workspace.directory() as work:
-            context, out = work / "context", work / "out"
-            out.mkdir()
-            await in_thread(build.source.context.copy_to, context)
-            (context / "Dockerfile").write_text(recipes.dockerfile_of(build.source), "utf-8")
-            self._state.account.give(context)
-            if build.is_shipped and recipes.BOOTSTRAP in build.source.context:
-                await self._buildah.bootstrap(context / recipes.BOOTSTRAP, log)
-            bases = {name: base.key for name, base in build.bases.items()}
-            await self._buildah.build(context, build.key, bases, log)
-            if build.name == recipes.BOOT:
-                await self._buildah.with_mounted(build.key, 'cp "$root"/* .', out, log)
-                config, products = (
-                    Config(),
-                    [n + s for n in (KERNEL, INITRAMFS) for s in ("", FOR_DISPLAY)],
+    @asynccontextmanager
+    async def _pulled(self, reference: Reference, log: BuildLog) -> AsyncIterator[Image]:
+        async def pull(draft: Path) -> None:
+            key, told = _key(reference), partial(log, str(reference))
+            try:
+                found = await self._buildah.pull(
+                    reference.url, key, told, is_plain=reference.is_on_this_host
                 )
-            else:
-                config, products = await self._buildah.export_disk(build.key, out, log), [DISK]
-            for name in products:
-                (out / name).rename(draft / name)
-            return config
+            except ProgramError as error:
+                raise BaseImageError(
+                    f"{reference} could not be pulled; {_LOAD}, or give --stand-ins to build the "
+                    f"common bases from recipes:\n{error.output.splitlines()[-1]}"
+                ) from None
+            _record_base(draft, reference, "pulled", found)
+
+        async with AsyncExitStack() as lease:
+            with self._building():
+                folder = await lease.enter_async_context(self.store.obtain(_key(reference), pull))
+            yield Image.at(folder)
+
+    async def _replace(self, reference: Reference, url: str, work: Path, log: BuildLog) -> Image:
+        key = _key(reference)
+        if (self.store.root / key).exists() and self.store.is_leased(key):
+            raise RefusedError(f"{reference} is in use; try again when its run has ended")
+        try:
+            found = await self._buildah.pull(url, key, partial(log, str(reference)), cwd=work)
+        except ProgramError as error:
+            raise AleError(f"{reference} could not be loaded:\n{error.output}") from None
+        with self._state.workspace.directory() as draft:
+            _record_base(draft, reference, "loaded", found)
+            self.store.remove(key)
+            await in_thread(self.store.publish, draft, key)
+        return Image.at(self.store.root / key)
+
+
+def _key(reference: Reference) -> str:
+    return digests.hex_of(digests.of_value(["base", str(reference)]))
+
+
+def _record_base(
+    draft: Path, reference: Reference, origin: Literal["pulled", "loaded"], image_id: str
+) -> None:
+    record = ImageRecord(
+        name=str(reference),
+        origin=origin,
+        created_at=datetime.now(UTC),
+        source_digest=digests.of_value(str(reference)),
+        bases={},
+        files={},
+        digest=digests.PREFIX + image_id,
+        config=Config(),
+    )
+    write_json(draft / RECORD, record)

@@ -1,22 +1,20 @@
-"""The images that come with the appliance, and which of them a Dockerfile stands on."""
+"""The images that come with the appliance."""
 
 import re
 from pathlib import Path
 
 from appliance import shipped
 from appliance.documents import read_text
+from appliance.imaging.stand_ins import StandIn
 from appliance.taskspec.model import ImageSource
 from appliance.taskspec.tree import Tree
 
 BASE = "ale-base"
 BOOT = "ale-boot"
-BUNDLER = "ale-bundler"
 BOOTSTRAP = "bootstrap.sh"
 
 _BUNDLES = shipped.IMAGES / "bundles"
-_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _VERSION = re.compile(r"^ARG VERSION=(\S+)", re.MULTILINE)
-_WORD = re.compile(r"[\w./-]+")
 
 
 def names() -> list[str]:
@@ -37,19 +35,18 @@ def source_of(name: str) -> ImageSource:
     return ImageSource(Tree.scan((_BUNDLES if name in bundles() else shipped.IMAGES) / name))
 
 
+def source_of_stand_in(stand_in: StandIn) -> ImageSource:
+    context = Tree.scan(shipped.IMAGES / "stand-ins" / stand_in.recipe)
+    return ImageSource(context, arguments=stand_in.arguments, finds_python=False)
+
+
+def named_by(written: str) -> str | None:
+    """The recipe that a Dockerfile or a manifest means by this name, if any."""
+    name = written.removesuffix(":latest")
+    return name if name.startswith("ale-") and name in (*names(), *bundles()) else None
+
+
 def bundled_version(name: str) -> str:
     """The version of the program in a bundle, which its recipe pins."""
     (pin,) = _VERSION.finditer(read_text(_BUNDLES / name / "Dockerfile"))
     return pin[1]
-
-
-def dockerfile_of(source: ImageSource) -> str:
-    if source.reference:
-        return f"FROM {source.reference}\n"
-    return read_text(source.context["Dockerfile"].source)
-
-
-def named_in(dockerfile: str) -> list[str]:
-    """Any mention counts, so that a base chosen through ARG or COPY --from is found too."""
-    words = set(_WORD.findall(_COMMENT.sub("", dockerfile)))
-    return [name for name in (*names(), BUNDLER) if name in words]

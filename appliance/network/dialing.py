@@ -62,6 +62,16 @@ class Dialer:
             return Line(await self._tunnel(proxy, str(host), port), str(host))
         return Line(await self._to_proxy(proxy), str(host), _credentials(proxy))
 
+    async def look_up(self, host: str | Address) -> None:
+        """Raises DeniedError or OSError if no port of the host could be dialled."""
+        self.reach.require_listed(host, None)
+        if not self.is_left_to_proxy(host):
+            await self.reach.addresses(host, None)
+
+    def is_left_to_proxy(self, host: str | Address) -> bool:
+        is_named = self.proxy_gets_names or self.reach.lab_hosts.covers(host, None)
+        return is_named and any(site.proxy_for(scheme, str(host)) for scheme in ("http", "https"))
+
     async def _by_address(self, proxy: SplitResult, host: str | Address, port: int) -> Line:
         try:
             addresses = await self.reach.addresses(host, port)

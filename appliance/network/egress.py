@@ -4,18 +4,19 @@ import itertools
 import secrets
 import time
 from base64 import b64encode
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from urllib.parse import urlsplit
 
 import h11
 
 from appliance.host.pipes import Pipe, splice
 from appliance.network import http
+from appliance.network.attempts import Attempts, why
 from appliance.network.dialing import Dialer, Line, authority
 from appliance.network.reach import DeniedError
 from appliance.records.events import Trace
-from appliance.taskspec.hosts import parse_host
+from appliance.taskspec.hosts import Address, parse_host
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"upgrade"}
 _HOP_BY_HOP |= {b"expect", b"host", b"proxy-authenticate", b"proxy-authorization"}
@@ -28,11 +29,16 @@ class Egress:
     """With a `token`, only those who were given the proxy's variables can use it."""
 
     def __init__(self, dialer: Dialer, trace: Trace, token: str | None = None) -> None:
+        self.attempts = Attempts()
         self._dialer = dialer
         self._trace = trace
         self._user = f"ale:{token}" if token else None
         self._full_at = trace.size + trace.most_bytes  # an agent's flood must not stop its grader
         self._strangers = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self._dialer.reach.network.mode != "no-network"
 
     def variables(self, address: str) -> dict[str, str]:
         """What sends a stage's programs to this proxy, when it listens at `address`."""
@@ -49,16 +55,9 @@ class Egress:
     @asynccontextmanager
     async def open(self, name: str, port: int, *, tunnel: bool = True) -> AsyncIterator[Line]:
         """A logged connection, if the phase's rule allows it. Raises DeniedError or OSError."""
-        if self._trace.size >= self._full_at:
-            raise DeniedError("the log of connections has reached the policy's output.log_mb")
-        host, number = parse_host(name), next(_numbers)
-        asked = {"connection": number, "host": str(host), "port": port}
-        try:
+        host = parse_host(name)
+        with self._attempt(host, port) as asked:
             line = await self._dialer.dial(host, port, tunnel=tunnel)
-        except (DeniedError, OSError) as error:
-            decision = "denied" if isinstance(error, DeniedError) else "unreachable"
-            self._trace.record("connection", **asked, decision=decision, reason=_why(error))
-            raise
         self._trace.record("connection", **asked, decision="allowed", address=line.to)
         started = time.monotonic()
         with closing(line.pipe):
@@ -67,11 +66,44 @@ class Egress:
             finally:
                 self._trace.record(
                     "connection_closed",
-                    connection=number,
+                    connection=asked["connection"],
                     sent_bytes=line.pipe.sent,
                     received_bytes=line.pipe.received,
                     duration_ms=round(1000 * (time.monotonic() - started)),
                 )
+
+    async def look_up(self, name: str) -> None:
+        """Raises DeniedError or OSError, and logs that, unless the host may be tried."""
+        with self._attempt(host := parse_host(name), None):
+            await self._dialer.look_up(host)
+
+    async def carry(self, pipe: Pipe, name: str, port: int) -> None:
+        """For a program that believes it is talking to the host itself."""
+
+        async def relay(client: http.Peer, request: h11.Request) -> None:
+            target = f"http://{name}".encode() + request.target
+            own = h11.Request(method=request.method, target=target, headers=request.headers)
+            await self._handle(client, own if request.target.startswith(b"/") else request)
+
+        if port == 80 and self._dialer.is_left_to_proxy(parse_host(name)):
+            await http.serve(pipe, relay)  # few proxies let that port be tunnelled
+        else:
+            async with self.open(name, port) as line:
+                await splice(pipe, line.pipe)
+
+    @contextmanager
+    def _attempt(self, host: str | Address, port: int | None) -> Iterator[dict[str, object]]:
+        if self._trace.size >= self._full_at:
+            raise DeniedError("the log of connections has reached the policy's output.log_mb")
+        asked = {"connection": next(_numbers), "host": str(host), "port": port}
+        try:
+            yield asked
+        except (DeniedError, OSError) as error:
+            decision = "denied" if isinstance(error, DeniedError) else "unreachable"
+            self._trace.record("connection", **asked, decision=decision, reason=why(error))
+            self.attempts.note(host, port, error)
+            raise
+        self.attempts.note(host, port)
 
     async def _handle(self, client: http.Peer, request: h11.Request) -> None:
         if not self._admits(request):
@@ -90,7 +122,7 @@ class Egress:
         except DeniedError as error:
             await client.answer_in_words(403, f"ale: denied: {error}")
         except OSError as error:
-            await client.answer_in_words(502, f"ale: the host cannot be reached: {_why(error)}")
+            await client.answer_in_words(502, f"ale: the host cannot be reached: {why(error)}")
 
     def _admits(self, request: h11.Request) -> bool:
         if not self._user:
@@ -142,7 +174,3 @@ def _end_to_end(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]
     is_chunked = any(name == b"transfer-encoding" for name, _ in message.headers)
     dropped = _HOP_BY_HOP | {b"content-length"} if is_chunked else _HOP_BY_HOP
     return [(n, value) for n, value in message.headers.raw_items() if n.lower() not in dropped]
-
-
-def _why(error: Exception) -> str:
-    return str(error) or "it did not answer in time"

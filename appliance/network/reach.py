@@ -24,6 +24,10 @@ class DeniedError(Exception):
     """The policy does not let the machine go there."""
 
 
+class UnlistedError(DeniedError):
+    """The task's own rule does not."""
+
+
 async def resolve(name: str) -> list[Address]:
     found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
@@ -66,15 +70,15 @@ class Reach:
     lab_hosts: HostList
     resolver: Callable[[str], Awaitable[Sequence[Address]]] = resolve
 
-    def require_listed(self, host: str | Address, port: int) -> None:
+    def require_listed(self, host: str | Address, port: int | None) -> None:
         """Comes before any look-up, which could itself carry data out."""
         if self.network.mode == "no-network":
-            raise DeniedError("this phase has no network")
+            raise UnlistedError("this phase has no network")
         listed = HostList(self.network.allowed_hosts).covers(host, port)
         if self.network.mode == "allowlist" and not listed:
-            raise DeniedError("the host is not in the task's allowed_hosts")
+            raise UnlistedError("the host is not in the task's allowed_hosts")
 
-    async def addresses(self, host: str | Address, port: int) -> list[Address]:
+    async def addresses(self, host: str | Address, port: int | None) -> list[Address]:
         """Those to connect to. The name is never looked up again, so it cannot change sides."""
         found = await self.resolver(host) if isinstance(host, str) else [host]
         if not (allowed := list(self._allowed(host, port, found))):
@@ -85,7 +89,7 @@ class Reach:
         return allowed
 
     def _allowed(
-        self, host: str | Address, port: int, found: Sequence[Address]
+        self, host: str | Address, port: int | None, found: Sequence[Address]
     ) -> Iterator[Address]:
         is_named = self.lab_hosts.covers(host, port)
         for address in found:

@@ -37,7 +37,14 @@ class Failure(Record):
 class Flag(Record):
     """Something that a reader of the score should know."""
 
-    code: Literal["artifacts_incomplete", "grader_failed", "guest_unresponsive", "provider_error"]
+    code: Literal[
+        "artifacts_incomplete",
+        "connection_failed",
+        "grader_failed",
+        "guest_unresponsive",
+        "provider_error",
+        "step_not_started",
+    ]
     message: str
 
 

@@ -1,5 +1,6 @@
 """`lock.json`, the RunLock: everything that produced a score. `docs/records.md` explains it."""
 
+import posixpath
 from datetime import datetime
 from typing import Literal
 
@@ -7,7 +8,7 @@ from pydantic import JsonValue
 
 from appliance.documents import Record
 from appliance.records.result import Failure, Phase
-from appliance.taskspec.model import Network, VerifyMode
+from appliance.taskspec.model import Form, Network, VerifyMode
 
 FILE = "lock.json"
 DRAFT = "lock.draft.json"
@@ -22,6 +23,8 @@ class Source(Record):
 
 class TaskIdentity(Record):
     name: str
+    form: Form = "ale"
+    harbor_digest: str | None = None
     spec_hash: str
     content_digest: str
     assets_digest: str | None
@@ -110,7 +113,7 @@ class ImageIdentity(Record):
 
 
 class Size(Record):
-    cpus: int
+    cpus: int | float
     memory_mb: int
     storage_mb: int | None
 
@@ -123,6 +126,7 @@ class Resources(Record):
 
 class MachineIdentity(Record):
     role: str
+    step: str | None = None
     start: Literal["fork", "cold-boot", "saved-memory"]
     cold_boot_reason: str | None
     template: str | None
@@ -141,6 +145,15 @@ class AgentAccount(Record):
     workdir: str
     sudo: bool = False
 
+    @property
+    def login(self) -> str:
+        return f"{self.user}:{self.gid}"
+
+    def place(self, folder: str) -> str:
+        """A stage's folder, as an absolute path."""
+        start = self.home if folder.startswith("~/") else self.workdir
+        return posixpath.normpath(posixpath.join(start, folder.removeprefix("~/")))
+
 
 class SnapshotIdentity(Record):
     digest: str
@@ -148,6 +161,13 @@ class SnapshotIdentity(Record):
     alive: list[str] | None
     """What was alive only in memory. None if the guest would not say."""
     agent_failure: Failure | None
+
+
+class StepIdentity(Record):
+    name: str
+    sandbox: AgentAccount | None = None
+    snapshot: SnapshotIdentity | None = None
+    rewards: dict[str, float] | None = None
 
 
 class Verification(Record):
@@ -193,6 +213,7 @@ class RunLock(Record):
     ale_verify: GraderLibrary
     policy: AppliedPolicy
     verification: Verification
+    allows_stand_ins: bool = False
     host: Host | None = None
     image: ImageIdentity | None = None
     resources: Resources | None = None
@@ -205,4 +226,6 @@ class RunLock(Record):
     timeouts: dict[str, float] = {}
     machines: list[MachineIdentity] = []
     snapshot: SnapshotIdentity | None = None
+    steps: list[StepIdentity] = []
+    """Those that were reached, of a task that has several. The fields above are of the last."""
     regrade: Regrade | None = None

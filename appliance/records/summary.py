@@ -117,7 +117,7 @@ def _summarise(lock: Json, ended: Json) -> Summary:
         else reward,
         started=datetime.fromisoformat(ended["started_at"]).timestamp(),
         finished=datetime.fromisoformat(ended["finished_at"]).timestamp(),
-        agent_sec=acting[0] - paused if acting else None,
+        agent_sec=sum(acting) - paused if acting else None,
         tokens=_tokens(usage) if usage else 0,
         cost=usage["cost_usd"] if usage else 0.0,
         flags=" ".join([flag["code"] for flag in ended["flags"]] + ["operator_entered"] * entered),

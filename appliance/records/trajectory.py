@@ -18,6 +18,7 @@ from appliance.records.result import Usage
 from appliance.records.runlock import AgentIdentity
 
 FILE = "trajectory.json"
+OF_STEPS = "logs/trajectories"
 SCHEMA = "ATIF-v1.8"
 
 _BLOBS = "blobs"
@@ -40,10 +41,15 @@ class Trajectory:
     ) -> None:
         self._folder = folder
         self._agent = agent
-        self._instruction = instruction.strip()
         self._events = events
         self._room = most_bytes
         self._steps: list[Json] = []
+        self.instruct(instruction)
+
+    def instruct(self, instruction: str) -> None:
+        """Begin a turn of the agent's. A task of several steps has one for each."""
+        self._instruction = instruction.strip()
+        self._turn_starts_at = len(self._steps)
         self._heard: set[str] = set()
         self._unanswered: list[tuple[Json, Json]] = []
         self._add({"source": "user", "message": instruction})
@@ -101,6 +107,12 @@ class Trajectory:
             extra=cut and {"ale": {"incomplete": True, "incomplete_reason": cut}},
         )
         write_json(self._folder / FILE, document)
+
+    def write_turn(self, path: Path) -> None:
+        """The latest turn alone, for its grader."""
+        own = self._steps[self._turn_starts_at :]
+        steps = [step | {"step_id": number} for number, step in enumerate(own, 1)]
+        write_json(path, untouched(self._agent, "") | {"steps": steps})
 
     def _prompt(self, prompt: Prompt, position: int) -> None:
         content = [p for p in prompt.content if isinstance(p, Picture) or self._is_news(p)]
@@ -196,11 +208,12 @@ def spelt_out(arguments: Json) -> str:
     return "\n".join(f"{name}: {value}" for name, value in arguments.items())
 
 
-def copy(episode: Path, target: Path) -> Path:
+def copy(episode: Path, target: Path) -> None:
     """Copy an episode's trajectory, and the pictures that it names, into another."""
-    if (episode / _BLOBS).exists():
-        shutil.copytree(episode / _BLOBS, target / _BLOBS)
-    return shutil.copyfile(episode / FILE, target / FILE)
+    for folder in (_BLOBS, OF_STEPS):
+        if (episode / folder).exists():
+            shutil.copytree(episode / folder, target / folder)
+    shutil.copyfile(episode / FILE, target / FILE)
 
 
 def _described(agent: AgentIdentity) -> Json:

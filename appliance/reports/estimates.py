@@ -23,7 +23,9 @@ def macro_mean(by_task: Sequence[Sequence[float]], most: float) -> Estimate:
     if len(set(sample)) < 2:  # with no spread there is no interval, least of all one of no width
         return Estimate(mean, None, None)
     margin = _student(n - 1) * math.sqrt(math.fsum((x - mean) ** 2 for x in sample) / (n - 1) / n)
-    return Estimate(mean, max(0, mean - margin), min(most, mean + margin))
+    is_bounded = min(sample) >= 0 and max(sample) <= most  # Harbor's rewards have no range
+    floor, ceiling = (0, most) if is_bounded else (-math.inf, math.inf)
+    return Estimate(mean, max(floor, mean - margin), min(ceiling, mean + margin))
 
 
 def pass_rate(by_task: Sequence[Sequence[float]]) -> Estimate:

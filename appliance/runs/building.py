@@ -9,7 +9,7 @@ from appliance.imaging import recipes
 from appliance.imaging.image import Image
 from appliance.imaging.library import BuildLog, Library
 from appliance.records.events import Event, Listener
-from appliance.taskspec.load import load_tasks
+from appliance.taskspec.load import load_tasks, split_variants
 from appliance.taskspec.model import ImageSource
 
 
@@ -21,13 +21,16 @@ def build_log(listener: Listener) -> BuildLog:
 
 
 async def build_images(
-    state: State, targets: list[str], passed: Mapping[str, str], listener: Listener
+    state: State, targets: list[str], passed: Mapping[str, str], listener: Listener, stand_ins: bool
 ) -> list[Image]:
     library, log, built = Library(state), build_log(listener), {}
     wanted = [pair for target in targets or recipes.names() for pair in _sources(target, passed)]
     for name, source in wanted:
-        lease = library.for_task(name, source, log) if source else library.recipe(name, log)
-        async with lease as image:
+        async with (
+            library.for_task(name, source, log, stand_ins=stand_ins)
+            if source
+            else library.recipe(name, log)
+        ) as image:
             built[image.key] = image
     return list(built.values())
 
@@ -37,10 +40,11 @@ def _sources(target: str, passed: Mapping[str, str]) -> list[tuple[str, ImageSou
     known = [*recipes.names(), *recipes.bundles()]
     if target.lower() in known:
         return [(target.lower(), None)]
-    if not Path(target).exists():
+    if not split_variants(Path(target))[0].exists():
         raise AleError(f"{target} is neither a task folder nor one of {', '.join(known)}")
     return [
-        (task.name, environment.image)
+        (task.image_name(environment), environment.image)
         for task in load_tasks([Path(target)], passed)
-        for environment in (task.environment, task.verify_environment)
+        for group in task.environments()
+        for environment in group.members
     ]

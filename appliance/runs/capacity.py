@@ -26,10 +26,11 @@ class Need(NamedTuple):
     @classmethod
     def of(cls, task: Task, policy: Policy, *, keeps_memory: bool) -> Self:
         """A fork never gives memory back, so it counts in full."""
-        both = (task.environment, task.verify_environment)
-        memory = max(each.memory_mb for each in both)
-        disk = max(each.storage_mb or policy.rules.machine.default_storage_mb for each in both)
-        return cls(max(each.cpus for each in both), memory, disk + memory * keeps_memory)
+        groups, usual = list(task.environments()), policy.rules.machine.default_storage_mb
+        cpus = max(group.whole_cpus for group in groups)  # sidecars mostly wait for the agent
+        memory = max(sum(each.machine_memory_mb for each in group.members) for group in groups)
+        disk = max(sum(each.storage_mb or usual for each in group.members) for group in groups)
+        return cls(cpus, memory, disk + memory * keeps_memory)
 
 
 def host_limits(state: State) -> Need:

@@ -21,7 +21,7 @@ async def conduct(plan: Plan, state: State, listener: Listener, only: str | None
     if only:
         slots = [_forced(slots, only)]
     terms = Terms(experiment.concurrency, experiment.episode_retries, experiment.budget)
-    async with Engine(state, plan.policy) as engine:
+    async with Engine(state, plan.policy, allows_stand_ins=experiment.stand_ins) as engine:
         run = Run(engine, plan.folder, slots, terms, listener)
         for agent in {id(s.agent): s.agent for s in slots if s.is_open or only}.values():
             await require_ready(engine, agent, experiment, build_log(listener))

@@ -65,6 +65,7 @@ class Experiment(Table):
     policy: str = "default"
     allow_hosts: Names = []
     allow_emulation: bool = False
+    stand_ins: bool = False
     env: Names = []
     keep: Annotated[
         Literal["disk", "memory"], BeforeValidator(lambda value: str(value).lower())

@@ -83,7 +83,7 @@ def make_plan(experiment: Experiment, folder: Path, state: State, *, resume: boo
     for task in tasks:
         admit(task, policy)
         for agent in agents.values():
-            _require_room(task, agent)
+            _require_suited(task, agent)
     described = Manifest(
         created_at=before.created_at if before else datetime.now(UTC),
         directory=before.directory if before else Path.cwd(),
@@ -151,8 +151,16 @@ def _choice(
     )
 
 
-def _require_room(task: Task, agent: Agent) -> None:
-    if (has := task.environment.memory_mb) < (needs := agent.harness.least_memory_mb):
+def _require_suited(task: Task, agent: Agent) -> None:
+    if agent.harness.is_reference and not task.has_reference:
+        raise RefusedError(f"{task.name} has no solution/solve.sh for {agent.harness.name} to run")
+    for server in task.mcp_servers:
+        if server.transport not in agent.harness.mcp_transports:
+            raise RefusedError(
+                f"{task.name} has the MCP server {server.name}, whose transport, "
+                f"{server.transport}, {agent.harness.name} does not speak"
+            )
+    if (has := task.environment.machine_memory_mb) < (needs := agent.harness.least_memory_mb):
         raise RefusedError(
             f"{task.name} has an environment.memory_mb of {has}, "
             f"and {agent.harness.name} alone needs {needs}; raise it, or use builtin"

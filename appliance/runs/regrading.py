@@ -13,7 +13,7 @@ from appliance.episode.regrade import Original, regrade_episode, require_regrada
 from appliance.errors import RefusedError
 from appliance.policy.admission import admit
 from appliance.records.events import Listener
-from appliance.taskspec.load import load_task
+from appliance.taskspec.load import load_task, split_variants
 from appliance.taskspec.model import Task
 
 _SUFFIX = "-regrade-"
@@ -41,18 +41,21 @@ def prepare(
 ) -> tuple[Episode, Coroutine[None, None, None]]:
     """The new episode and the work of it, or a refusal. `held` keeps the snapshot meanwhile."""
     original = Original.read(folder, engine.keyring)
-    snapshot = held.enter_context(engine.snapshots.lease(original.snapshot.digest))
-    require_regradable(original, snapshot, task)
-    name = snapshot.record.episode_id + _SUFFIX + secrets.token_hex(3)
+    snapshots = {
+        step: held.enter_context(engine.snapshots.lease(turn.snapshot.digest))
+        for step, turn in original.turns.items()
+    }
+    require_regradable(original, snapshots, task)
+    name = next(iter(snapshots.values())).record.episode_id + _SUFFIX + secrets.token_hex(3)
     episode = Episode(engine, task, original.lock.agent, folder.resolve().with_name(name), listener)
-    return episode, regrade_episode(episode, original, snapshot)
+    return episode, regrade_episode(episode, original, snapshots)
 
 
 def _as_it_was(original: Original, passed: Mapping[str, str]) -> Task:
     lock = original.lock
     recorded = lock.regrade.grader if lock.regrade else lock.task
     folder = Path(recorded.source.path)
-    if not folder.is_dir():
+    if not split_variants(folder)[0].is_dir():
         raise RefusedError(f"the task is no longer at {folder}; say where it is with --task")
     task = load_task(folder, passed)
     if provenance.of_task(task) != recorded:

@@ -1,5 +1,6 @@
 """A slot: one planned episode, and the attempts that it takes to fill it."""
 
+import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,4 +34,6 @@ class Slot:
         return not self.record or (self.record.reward is None and self.record.status not in _FINAL)
 
     def new_folder(self, run: Path) -> Path:
-        return run / f"{self.task.name.lower().replace('/', '.')}-{secrets.token_hex(4)}"
+        """A Harbor task may be named after its folder, and so by anything."""
+        name = re.sub(r"[^a-z0-9._-]+", "_", self.task.name.lower().replace("/", "."))
+        return run / f"{name.lstrip('.-')[:161]}-{secrets.token_hex(4)}"

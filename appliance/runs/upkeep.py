@@ -27,7 +27,8 @@ class Garbage:
 
     @classmethod
     def at(cls, folder: Path, kind: str, name: str, reason: str = "as asked") -> Self:
-        return cls(kind, digests.short(folder.name), name, disk_usage(folder), reason)
+        size = Image.at(folder).size_bytes if kind == "image" else disk_usage(folder)
+        return cls(kind, digests.short(folder.name), name, size, reason)
 
 
 async def collect_garbage(state: State, unused_days: float, *, dry_run: bool) -> list[Garbage]:
@@ -52,7 +53,7 @@ async def collect_garbage(state: State, unused_days: float, *, dry_run: bool) ->
     }
     needed = {key for kept in snapshots if kept.digest not in pruned for key in kept.images}
     for image in idle_images:
-        if image.key not in needed:
+        if image.key not in needed and image.record.origin != "loaded":
             sweep(library.store, "image", image.folder, image.record.name, unused)
     for kind in ("template", "disk"):
         for folder in _idle(store := state.store(f"{kind}s"), since):

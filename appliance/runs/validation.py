@@ -57,6 +57,7 @@ class TaskValidation(Record):
     name: str
     spec_hash: str
     passed: bool
+    has_reference: bool = True
     failures: list[Notice]
     measured: Measurement | None
     untouched: Attempt | None
@@ -79,9 +80,8 @@ async def validate(
         [Slot(slot_id(task.name, h.name), task, Agent(h)) for h in (Nop(), Oracle())]
         for task in tasks
     ]
-    run = Run(
-        engine, folder, [slot for pair in pairs for slot in pair], Terms(concurrency), listener
-    )
+    slots = [slot for pair in pairs for slot in pair[: 1 + pair[0].task.has_reference]]
+    run = Run(engine, folder, slots, Terms(concurrency), listener)
     with claim(folder):
         await execute_in_view(run, engine.state)
     report = Validation(
@@ -99,11 +99,12 @@ def _stored(run: Path, slot: Slot) -> Stored | None:
 
 def _judge(task: Task, untouched: Stored | None, oracle: Stored | None) -> TaskValidation:
     measured = _measurement(task, oracle)
-    failures = list(_failures(untouched, oracle, measured))
+    failures = [*_unearned(untouched), *(_unsolved(oracle, measured) if task.has_reference else ())]
     return TaskValidation(
         name=task.name,
         spec_hash=task.spec_hash,
         passed=not failures,
+        has_reference=task.has_reference,
         failures=failures,
         measured=measured,
         untouched=_attempt(untouched),
@@ -111,14 +112,14 @@ def _judge(task: Task, untouched: Stored | None, oracle: Stored | None) -> TaskV
     )
 
 
-def _failures(
-    untouched: Stored | None, oracle: Stored | None, measured: Measurement | None
-) -> Iterator[Notice]:
+def _unearned(untouched: Stored | None) -> Iterator[Notice]:
     if not untouched or untouched.result.failure:
         yield Notice(code="untouched_not_completed", message=_why_not_completed(untouched))
     elif reward := untouched.result.reward:
         yield Notice(code="untouched_nonzero", message=f"doing nothing scored {reward:g}, not 0")
 
+
+def _unsolved(oracle: Stored | None, measured: Measurement | None) -> Iterator[Notice]:
     if not oracle or oracle.result.failure:
         yield Notice(code="oracle_not_completed", message=_why_not_completed(oracle))
     elif (reward := oracle.result.reward) != 1:

@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanag
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from appliance.episode.blueprints import build_blueprint
 from appliance.episode.engine import Engine
 from appliance.episode.episode import Episode
 from appliance.episode.networks import networked
-from appliance.episode.provision import build_blueprint, provision
+from appliance.episode.provision import provision
 from appliance.episode.regrade import Original, reopen
 from appliance.episode.setup import set_up
 from appliance.episode.stages import Stager
@@ -36,6 +37,7 @@ async def visit_fork(
     user: str | None,
     errand: Callable[["Visit"], int],
     progress: Callable[[], AbstractContextManager[Listener]],
+    stand_ins: bool = False,
 ) -> int:
     """Run `errand` in a machine that is then thrown away. `place` is a task, or an episode."""
     from appliance.runs.shell import enter, one_time_key  # paramiko is slow to load
@@ -46,7 +48,10 @@ async def visit_fork(
         with theirs, enter(theirs, key, user) as visit:
             return errand(visit)
 
-    async with Engine(state, policy) as engine, AsyncExitStack() as stack:
+    async with (
+        Engine(state, policy, allows_stand_ins=stand_ins) as engine,
+        AsyncExitStack() as stack,
+    ):
         with progress() as listener:
             opening = (
                 _fork_of_snapshot(engine, place, listener)
@@ -88,7 +93,7 @@ async def _task_after_setup(
             )
         with episode.events.during("setup"):
             stager = await set_up(episode, where)
-        async with networked(stager, "agent", task.agent_network) as online:
+        async with networked(stager, "agent", episode.step.agent_network) as online:
             yield online
 
 
@@ -98,12 +103,12 @@ async def _fork_of_snapshot(
 ) -> AsyncIterator[Stager]:
     """With no network: what the agent left may start running again."""
     original = Original.read(folder, engine.keyring)
-    with engine.snapshots.lease(original.snapshot.digest) as snapshot:
+    with engine.snapshots.lease(original.last.snapshot.digest) as snapshot:
         task = Task.outline(original.lock.task.name)  # its folder may be gone
         async with _unrecorded(engine, task, listener) as episode:
             with episode.events.during("provision"):
                 where = await reopen(episode, original, snapshot)
-            yield Stager(episode, where, original.account)
+            yield Stager(episode, where, original.last.account)
 
 
 @asynccontextmanager

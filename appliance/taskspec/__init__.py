@@ -1,1 +1,1 @@
-"""Tasks: one model, the loader of the ALE form, digests, lint and scaffolding."""
+"""Tasks: one model, a loader for each form, digests, lint and scaffolding."""

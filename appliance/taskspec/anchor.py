@@ -9,6 +9,7 @@ from appliance.errors import Finding, InvalidFileError
 from appliance.taskspec.tree import Tree
 
 FILE = "tests/anchor.json"
+_IN_YAML_FORM = "verify/anchor.json"
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,14 @@ def read_object(files: Tree, name: str) -> dict[str, Any]:
     return document
 
 
+def read_fields(files: Tree) -> dict[str, Any]:
+    return read_object(files, _IN_YAML_FORM if _IN_YAML_FORM in files else FILE)
+
+
 def read_anchor(files: Tree) -> Anchor | None:
     """None if the task has no usable anchor file."""
     try:
-        fields = read_object(files, FILE)
+        fields = read_fields(files)
     except (KeyError, InvalidFileError):
         return None
     metric, value = fields.get("metric"), fields.get("value")

@@ -8,10 +8,12 @@ from tempfile import TemporaryDirectory
 
 from appliance import shipped
 from appliance.errors import AleError, InvalidFileError
-from appliance.taskspec.folder import MANIFEST, TaskFolder
-from appliance.taskspec.manifest import NAME_PART
+from appliance.taskspec.fields import NAME_PART
+from appliance.taskspec.forms.ale.folder import MANIFEST
+from appliance.taskspec.load import open_folder
 from appliance.taskspec.platforms import PLATFORMS
 from appliance.taskspec.tree import Tree
+from appliance.taskspec.variables import Passed
 
 
 def patterns() -> list[str]:
@@ -38,7 +40,7 @@ def create(folder: Path, pattern: str, organisation: str) -> str:
 
 def pack(source: Path, folder: Path) -> str:
     """Copy a task with its includes in place. Returns the digest, which both then have."""
-    task = TaskFolder(source)
+    task = open_folder(source, Passed())
     if task.problems:
         raise InvalidFileError(task.problems)
     with _new_folder(folder.resolve()) as draft:

@@ -49,8 +49,8 @@ class HostPattern:
             "with no scheme or path"
         )
 
-    def covers(self, host: str | Address, port: int) -> bool:
-        if self.port not in (None, port):
+    def covers(self, host: str | Address, port: int | None) -> bool:
+        if port and self.port not in (None, port):
             return False
         if not isinstance(self.hosts, str):
             return not isinstance(host, str) and host in self.hosts
@@ -67,7 +67,7 @@ class HostList:
     def has_loopback(self) -> bool:
         return any(not isinstance(p.hosts, str) and p.hosts.is_loopback for p in self._patterns)
 
-    def covers(self, host: str | Address, port: int) -> bool:
+    def covers(self, host: str | Address, port: int | None) -> bool:
         return any(pattern.covers(host, port) for pattern in self._patterns)
 
 

@@ -113,7 +113,7 @@ def make_set(name: str, version: str, tasks: list[Task], out: Path, *, private: 
 def _member(task: Task, folder: Path) -> Member:
     measured = None
     if anchor.read_anchor(task.files):
-        fields = anchor.read_object(task.files, anchor.FILE)
+        fields = anchor.read_fields(task.files)
         try:
             measured = SetAnchor(**{k: fields[k] for k in SetAnchor.model_fields if k in fields})
         except ValidationError:
@@ -122,7 +122,7 @@ def _member(task: Task, folder: Path) -> Member:
             ) from None
     return Member(
         name=task.name,
-        path=os.path.relpath(task.folder, folder),
+        path=os.path.relpath(task.reference, folder),
         spec_hash=task.spec_hash,
         content_digest=task.content_digest,
         assets_digest=task.assets_digest,

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, ItemsView, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -12,7 +12,7 @@ from typing import BinaryIO, Self
 from appliance import digests, limits
 from appliance.errors import Finding, InvalidFileError, TaskError
 
-_NEVER_PART_OF_A_TREE = {"__pycache__", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+_CACHES = {"__pycache__", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ class Tree(Mapping[str, Entry]):
         self._entries = dict(sorted((entries or {}).items()))
 
     @classmethod
-    def scan(cls, folder: Path, skip: Collection[str] = ()) -> Self:
+    def scan(
+        cls, folder: Path, skip: Collection[str] = (), never: Collection[str] = _CACHES
+    ) -> Self:
         """Everything below `folder`, following no link. `skip` names top-level entries."""
         entries: dict[str, Entry] = {}
         pending = [""]
@@ -73,7 +75,7 @@ class Tree(Mapping[str, Entry]):
             prefix = pending.pop()
             for path in (folder / prefix).iterdir():
                 name = prefix + path.name
-                if path.name in _NEVER_PART_OF_A_TREE or name in skip:
+                if path.name in never or name in skip:
                     continue
                 entries[name] = entry = Entry.at(path)
                 if entry.is_dir:
@@ -85,6 +87,12 @@ class Tree(Mapping[str, Entry]):
 
     def __getitem__(self, name: str) -> Entry:
         return self._entries[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def items(self) -> ItemsView[str, Entry]:
+        return self._entries.items()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)

@@ -105,7 +105,7 @@ class Channel:
         self.fail("the machine's QEMU process ended unexpectedly", HostError)
 
     def _deliver(self, frame: Frame) -> None:
-        if frame.kind in (Kind.START, Kind.KILL, Kind.PING, Kind.STDIN):
+        if frame.kind in (Kind.START, Kind.KILL, Kind.PING, Kind.STDIN, Kind.DETACH):
             raise ValueError(f"only the host sends {frame.kind.name}")
         if frame.kind is Kind.ACCEPT:
             self._accept(frame.stream, self.jobs.get(int.from_bytes(frame.payload)))
@@ -167,6 +167,10 @@ class Job:
         """End the job's whole process tree, unless the job has ended by itself."""
         if Kind.END not in self._signals:
             self._channel.send(Kind.KILL, self.stream)
+
+    def detach(self) -> None:
+        """End the stream, and leave its processes running."""
+        self._channel.send(Kind.DETACH, self.stream)
 
     def close(self) -> None:
         self.kill()

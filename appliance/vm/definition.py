@@ -39,6 +39,7 @@ class Hardware:
     kernel: Path
     initramfs: Path
     image: Path
+    base: Path
     scratch: Path
     payload: Path
     bundle: Path
@@ -47,7 +48,7 @@ class Hardware:
 
     @property
     def read_only_disks(self) -> tuple[Path, ...]:
-        return self.image, self.payload, self.bundle
+        return self.image, self.base, self.payload, self.bundle
 
 
 def domain_xml(
@@ -96,6 +97,7 @@ def _add_devices(devices: Element, hardware: Hardware, emulator: Path, socket: P
     _add_disk(devices, SCRATCH_DEVICE, "scratch", hardware.scratch)
     _add_disk(devices, "vdc", "payload", hardware.payload)
     _add_disk(devices, "vdd", "bundle", hardware.bundle)
+    _add_disk(devices, "vde", "base", hardware.base)
     _add(_add(devices, "controller", type="virtio-serial"), "address", type="virtio-mmio")
     channel = _add(devices, "channel", type="unix")
     _add(channel, "source", mode="bind", path=f"{socket}.channel")

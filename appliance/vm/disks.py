@@ -5,9 +5,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from appliance.host import programs
 from appliance.host.state import State
+from appliance.imaging.image import Image
 from appliance.vm import payload
 
 _FILE = "scratch.qcow2"
@@ -24,6 +26,17 @@ class Disks:
     """The machine writes to a copy of this one."""
     bundle: Path | None = None
     """A harness's programs."""
+    base: Path | None = None
+    """What the image is laid over, if it holds only what it adds."""
+
+    @classmethod
+    def of(cls, image: Image, scratch: Path, bundle: Image | None = None) -> Self:
+        return cls(image.disk, scratch, bundle.disk if bundle else None, image.base_disk)
+
+    @property
+    def layers(self) -> list[str]:
+        """The image's disks by their serial numbers, from the top."""
+        return ["image", "base"] if self.base else ["image"]
 
 
 @asynccontextmanager

@@ -55,7 +55,16 @@ class GuestPipe:
 
 @asynccontextmanager
 async def listen(channel: Channel, port: int, handle: Handler) -> AsyncIterator[None]:
-    """Hand over each connection to a port of the guest's loopback. None outlives the block."""
+    """Hand over each connection to a port of the guest's loopback."""
+    async with accepting(channel, handle, "listen", port=port):
+        yield
+
+
+@asynccontextmanager
+async def accepting(
+    channel: Channel, handle: Handler, operation: str, **arguments: object
+) -> AsyncIterator[Job]:
+    """A stream on whose behalf the guest starts others. None outlives the block."""
     serving: set[asyncio.Task[None]] = set()
 
     def accept(job: Job) -> None:
@@ -72,11 +81,11 @@ async def listen(channel: Channel, port: int, handle: Handler) -> AsyncIterator[
         await pipe.finish()
 
     try:
-        with channel.start("listen", port=port) as listener:
+        with channel.start(operation, **arguments) as listener:
             listener.on_accept = accept
             if not await listener.next():
-                raise GuestError(f"the guest could not listen on port {port}: {listener.error}")
-            yield
+                raise GuestError(f"the guest could not {operation} {arguments}: {listener.error}")
+            yield listener
     finally:
         for task in serving:
             task.cancel()
@@ -86,7 +95,7 @@ async def listen(channel: Channel, port: int, handle: Handler) -> AsyncIterator[
 
 @asynccontextmanager
 async def connect(channel: Channel, address: str, port: int) -> AsyncIterator[Pipe]:
-    """A connection to a server on the guest's loopback."""
+    """A connection to a server in the guest."""
     with channel.start("connect", address=address, port=port) as job:
         if not await job.next():
             raise ConnectionRefusedError(f"port {port} of the machine: {job.error}")

@@ -15,7 +15,7 @@ from appliance.vm.accelerator import Choice
 from appliance.vm.definition import Shape
 from appliance.vm.disks import Disks
 from appliance.vm.launcher import Launcher, Origin
-from appliance.vm.machine import Machine
+from appliance.vm.machine import PLAIN, Machine, Persona
 from appliance.vm.templates import Template, Templates
 
 
@@ -67,9 +67,13 @@ class Hypervisor:
 
     @asynccontextmanager
     async def machine(
-        self, origin: Origin, disks: Disks, console: bytearray | None = None
+        self,
+        origin: Origin,
+        disks: Disks,
+        console: bytearray | None = None,
+        persona: Persona = PLAIN,
     ) -> AsyncIterator[Machine]:
         """A machine with its disks mounted, fresh entropy and the right time."""
         async with self._launcher.launch(origin, disks, self._patience, console) as machine:
-            await machine.wake()
+            await machine.wake(disks, persona)
             yield machine

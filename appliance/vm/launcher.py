@@ -81,6 +81,7 @@ class Launcher:
             seed.add_tree("/guest_agent", guest_agent())
             drive.insert(seed, payload)
         (screen := folder / "screen.ppm").touch(0o600)
+        absent = self._state.account.share(drive.blank(folder / "absent"))
         kind = FOR_DISPLAY if origin.shape.display else ""
         return Hardware(
             shape=origin.shape,
@@ -93,7 +94,8 @@ class Launcher:
             scratch=scratch,
             payload=payload,
             screen=self._state.account.give(screen),
-            bundle=disks.bundle or self._state.account.share(drive.blank(folder / "no-bundle")),
+            bundle=disks.bundle or absent,
+            base=disks.base or absent,
         )
 
 

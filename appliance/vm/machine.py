@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,11 +15,12 @@ from pydantic import TypeAdapter, ValidationError
 from appliance.errors import GuestError
 from appliance.host.pipes import Pipe
 from appliance.host.threads import in_thread
-from appliance.taskspec.model import Artifact
+from appliance.taskspec.model import Artifact, Restart
 from appliance.vm import payload as drive
 from appliance.vm.archive import Receiver
 from appliance.vm.channel import Channel, Ending, Job
 from appliance.vm.definition import Hardware
+from appliance.vm.disks import Disks
 from appliance.vm.domain import Domain
 from appliance.vm.forwards import GuestPipe
 from appliance.vm.payload import Payload
@@ -43,6 +44,24 @@ class Command:
     cwd: str = "/"
     env: Mapping[str, str] = field(default_factory=dict)
     stdin: bytes | None = None
+    may_gain_privileges: bool = False
+    """Through setuid programs and file capabilities, up to those of the task's root."""
+    restart: Restart = "no"
+
+
+@dataclass(frozen=True)
+class Persona:
+    """What a machine is told about itself when it wakes."""
+
+    hostname: str = "ale"
+    files: Mapping[str, str] = field(
+        default_factory=lambda: {"/etc/hosts": "127.0.0.1 localhost ale\n::1 localhost\n"}
+    )
+    """Written if its disk is new."""
+    cpu_share: float | None = None
+
+
+PLAIN = Persona()
 
 
 @dataclass(frozen=True)
@@ -74,8 +93,18 @@ class Machine:
         finally:
             self.channel.timers.release()
 
-    async def wake(self) -> None:
-        await self._ask("wake", entropy=secrets.token_hex(64), now=time.time())
+    async def wake(self, disks: Disks, persona: Persona = PLAIN) -> None:
+        fresh = {"entropy": secrets.token_hex(64), "now": time.time()}
+        await self._ask("wake", **fresh, layers=disks.layers, **asdict(persona))
+
+    async def partition(
+        self, kept: Sequence[str], emptied: Sequence[str], files: Sequence[str]
+    ) -> None:
+        """Hide all that follows, and these paths, from the processes that are running now.
+
+        The `kept` folders start as the image has them.
+        """
+        await self._ask("partition", kept=kept, emptied=emptied, files=files)
 
     async def account(self, name_or_uid: str) -> Account | None:
         found = (await self._ask("account", user=name_or_uid)).value
@@ -84,7 +113,7 @@ class Machine:
     async def run(self, command: Command, on_output: OnOutput = _ignore) -> Exit:
         """Wait for the command's own exit. At the deadline its whole process tree is killed."""
         with (
-            self._start(command, has_input=command.stdin is not None) as job,
+            self.start(command, has_input=command.stdin is not None) as job,
             _feeding(job, command.stdin),
         ):
             timed_out = not await self._follow(job, on_output, command.timeout_sec)
@@ -96,13 +125,25 @@ class Machine:
     @contextmanager
     def spawn(self, command: Command, on_error_output: OnOutput = _ignore) -> Iterator[Pipe]:
         """A program's standard input and output. It lives until the block ends."""
-        with self._start(command, has_input=True) as job:
+        with self.start(command, has_input=True) as job:
             yield GuestPipe(job, on_error_output)
 
-    def _start(self, command: Command, *, has_input: bool) -> AbstractContextManager[Job]:
-        request = {"argv": list(command.argv), "user": command.user, "cwd": command.cwd}
-        env = {"PATH": _DEFAULT_PATH, **command.env}
-        return self.channel.start("run", **request, env=env, has_input=has_input)
+    def start(self, command: Command, *, has_input: bool = False) -> AbstractContextManager[Job]:
+        return self.channel.start(
+            "run",
+            argv=list(command.argv),
+            user=command.user,
+            cwd=command.cwd,
+            env={"PATH": _DEFAULT_PATH, **command.env},
+            has_input=has_input,
+            may_gain_privileges=command.may_gain_privileges,
+            restart=command.restart,
+        )
+
+    async def await_rest(self, idle_sec: float, argv: Sequence[str], most_sec: float) -> None:
+        """Wait until a process has these arguments, or the machine has been idle for a while."""
+        with self.channel.start("await_rest", seconds=idle_sec, argv=argv) as job:
+            await self._follow(job, _ignore, most_sec)
 
     async def mount_bundle(self) -> None:
         await self._ask("mount_bundle")
@@ -114,6 +155,9 @@ class Machine:
             await self._ask("unpack")
         finally:
             drive.blank(self.hardware.payload)
+
+    async def make_folders(self, modes: Mapping[str, int]) -> None:
+        await self._ask("make_folders", modes=modes)
 
     async def remove(self, *paths: str) -> None:
         await self._ask("remove", paths=paths)

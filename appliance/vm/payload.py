@@ -2,6 +2,7 @@
 
 import io
 import json
+import posixpath
 import tarfile
 import time
 from collections.abc import Callable
@@ -35,11 +36,16 @@ class Payload:
 
     def __init__(self) -> None:
         self.replaces: list[str] = []
+        self.executables: list[str] = []
         self._members: dict[str, tuple[tarfile.TarInfo, Callable[[], BinaryIO] | None]] = {}
 
     def replace(self, path: str) -> None:
         """Whatever is at `path` in the guest is removed first."""
         self.replaces.append(path)
+
+    def make_executable(self, path: str) -> None:
+        """A file that the guest may hold already."""
+        self.executables.append(path)
 
     def add_directory(self, path: str, mode: int = 0o755, owner: Owner = ROOT) -> None:
         self._add(path, tarfile.DIRTYPE, mode, owner)
@@ -60,8 +66,12 @@ class Payload:
         """Make `path` hold exactly `tree`."""
         self.replace(path)
         self.add_directory(path, owner=owner)
+        self.merge_tree(path, tree, owner)
+
+    def merge_tree(self, path: str, tree: Tree, owner: Owner = ROOT) -> None:
+        """Lay `tree` over what `path` holds."""
         for name, entry in tree.items():
-            target = f"{path}/{name}"
+            target = posixpath.join(path, name)
             if entry.is_dir:
                 self.add_directory(target, owner=owner)
             elif entry.is_link:
@@ -71,8 +81,11 @@ class Payload:
                 self.add_file(target, entry.open, entry.status.st_size, entry.mode, owner)
 
     def add_stage(self, path: str, stage: Stage, owner: Owner = ROOT) -> None:
-        self.add_tree(path, stage.files, owner)
-        self.add_text(f"{path}/{stage.entry}", stage.script, stage.files[stage.entry].mode, owner)
+        (self.merge_tree if stage.merges else self.add_tree)(path, stage.files, owner)
+        for name, text in stage.texts.items():
+            self.add_text(posixpath.join(path, name), text, owner=owner)
+        if stage.entry in stage.files:
+            self.add_text(posixpath.join(path, stage.entry), stage.script, 0o755, owner)
 
     def _add(
         self,
@@ -108,6 +121,7 @@ def insert(payload: Payload, drive: Path) -> None:
         iso = pycdlib.PyCdlib()
         iso.new(interchange_level=3, vol_ident="cidata", rock_ridge="1.09")
         metadata = {"instance-id": "ale", "replace": payload.replaces}
+        metadata["executable"] = payload.executables
         files: dict[str, BinaryIO] = {
             "meta-data": io.BytesIO(json.dumps(metadata).encode()),
             "user-data": io.BytesIO(b"#cloud-config\n"),

@@ -1,11 +1,11 @@
 """Stored snapshots. They live outside the episodes, so pruning one breaks no signature."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from appliance import digests, limits
 from appliance.documents import Record, read_record, write_json
@@ -14,6 +14,7 @@ from appliance.host.state import State
 from appliance.host.store import disk_usage
 from appliance.host.threads import in_thread
 from appliance.imaging.image import Image
+from appliance.taskspec.model import MAIN
 from appliance.vm.daemon import qemu_identity
 from appliance.vm.definition import Shape
 from appliance.vm.machine import Machine
@@ -23,6 +24,7 @@ DISK = "scratch.qcow2"
 MEMORY = "memory"
 _RECORD = "snapshot.json"
 _PIN = "pinned"
+_AWAITS_REGRADE = "awaits-regrade"
 
 
 class SavedMemory(Record):
@@ -39,6 +41,11 @@ class SavedMemory(Record):
         return (self.qemu, self.protocol) == (qemu_identity(), wire.VERSION)
 
 
+class SavedMachine(Record):
+    image: str
+    memory: SavedMemory | None
+
+
 class SnapshotRecord(Record):
     format: Literal[1] = 1
     episode_id: str
@@ -46,6 +53,26 @@ class SnapshotRecord(Record):
     image: str
     files: dict[str, str]
     memory: SavedMemory | None
+    sidecars: dict[str, SavedMachine] = {}
+
+
+class Subject(NamedTuple):
+    machine: Machine
+    image: Image
+    bundle: Image | None
+
+
+class Part(NamedTuple):
+    """What is kept of one machine."""
+
+    disk: Path
+    memory: SavedMemory | None = None
+    memory_file: Path | None = None
+
+
+def _files(folder: Path, service: str) -> tuple[Path, Path]:
+    prefix = "" if service == MAIN else f"{service}."
+    return folder / f"{prefix}{DISK}", folder / f"{prefix}{MEMORY}"
 
 
 @dataclass(frozen=True)
@@ -66,7 +93,13 @@ class Snapshot:
         """The keys of the images that it cannot run without."""
         memory = self.record.memory
         for_memory = (memory.boot_image, memory.bundle) if memory else ()
-        return {self.record.image, *filter(None, for_memory)}
+        sidecars = (each.image for each in self.record.sidecars.values())
+        return {self.record.image, *sidecars, *filter(None, for_memory)}
+
+    def part(self, service: str = MAIN) -> Part:
+        disk, memory_file = _files(self.folder, service)
+        saved = self.record if service == MAIN else self.record.sidecars[service]
+        return Part(disk, saved.memory, memory_file)
 
     @property
     def size_bytes(self) -> int:
@@ -74,13 +107,21 @@ class Snapshot:
 
     @property
     def is_pinned(self) -> bool:
-        return (self.folder / _PIN).exists()
+        return (self.folder / _PIN).exists() or (self.folder / _AWAITS_REGRADE).exists()
 
     def pin(self, pinned: bool = True) -> None:
-        if pinned:
-            (self.folder / _PIN).touch()
+        self._mark(_PIN, pinned)
+        self.await_regrade(False)
+
+    def await_regrade(self, is_awaited: bool) -> None:
+        """A pin that lasts until the snapshot has a score."""
+        self._mark(_AWAITS_REGRADE, is_awaited)
+
+    def _mark(self, name: str, is_set: bool) -> None:
+        if is_set:
+            (self.folder / name).touch()
         else:
-            (self.folder / _PIN).unlink(missing_ok=True)
+            (self.folder / name).unlink(missing_ok=True)
 
     def require_intact(self) -> None:
         for name, digest in {_RECORD: self.digest, **self.record.files}.items():
@@ -98,31 +139,32 @@ class Snapshots:
 
     @asynccontextmanager
     async def take(
-        self,
-        machine: Machine,
-        episode_id: str,
-        image: Image,
-        boot: Image,
-        bundle: Image | None,
-        *,
-        with_memory: bool,
+        self, subjects: Mapping[str, Subject], episode_id: str, boot: Image, *, with_memory: bool
     ) -> AsyncIterator[Snapshot]:
-        """Snapshot a machine, which then runs on. Nothing prunes the snapshot while it is held."""
+        """Snapshot machines, which then run on. Nothing prunes the snapshot while it is held."""
         with self._state.workspace.directory() as draft:
-            await machine.snapshot(draft / DISK, draft / MEMORY if with_memory else None)
-            memory = SavedMemory(
-                shape=machine.hardware.shape,
-                boot_image=boot.key,
-                bundle=bundle.key if bundle else None,
-                qemu=qemu_identity(),
-                protocol=wire.VERSION,
-            )
+            saved = {}
+            for service, (machine, image, bundle) in subjects.items():
+                disk, memory_file = _files(draft, service)
+                await machine.snapshot(disk, memory_file if with_memory else None)
+                memory = SavedMemory(
+                    shape=machine.hardware.shape,
+                    boot_image=boot.key,
+                    bundle=bundle.key if bundle else None,
+                    qemu=qemu_identity(),
+                    protocol=wire.VERSION,
+                )
+                saved[service] = SavedMachine(
+                    image=image.key, memory=memory if with_memory else None
+                )
+            main = saved.pop(MAIN)
             record = SnapshotRecord(
                 episode_id=episode_id,
                 created_at=datetime.now(UTC),
-                image=image.key,
+                image=main.image,
                 files={f.name: await in_thread(digests.of_file, f) for f in draft.iterdir()},
-                memory=memory if with_memory else None,
+                memory=main.memory,
+                sidecars=saved,
             )
             write_json(draft / _RECORD, record)
             key = digests.hex_of(digests.of_file(draft / _RECORD))
@@ -141,7 +183,8 @@ class Snapshots:
 
     def find(self, references: list[str]) -> list[Snapshot]:
         """Each reference is an episode's folder or id, or the start of a snapshot's id."""
-        kept, found = list(self), {}
+        kept = list(self)
+        found: dict[str, Snapshot] = {}
         for reference in references:
             name = Path(reference).resolve().name.lower()
             matches = [
@@ -150,9 +193,9 @@ class Snapshots:
                 if f"{name}-".startswith(f"{snapshot.record.episode_id}-")  # its regrades too
                 or snapshot.folder.name.startswith(digests.hex_of(name))
             ]
-            if len(matches) != 1:
+            if len({snapshot.record.episode_id for snapshot in matches}) != 1:
                 raise AleError(f"{reference} does not name one snapshot; see `ale snapshot list`")
-            found[matches[0].digest] = matches[0]
+            found |= {snapshot.digest: snapshot for snapshot in matches}
         return list(found.values())
 
     def over_quota(self) -> list[Snapshot]:

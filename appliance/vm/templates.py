@@ -14,7 +14,7 @@ from appliance.errors import AleError, GuestError, HostError
 from appliance.host.processor import processor
 from appliance.host.state import State
 from appliance.host.threads import in_thread
-from appliance.imaging.image import DISK, Image
+from appliance.imaging.image import Image
 from appliance.vm import definition, disks
 from appliance.vm.daemon import qemu_identity
 from appliance.vm.definition import Shape
@@ -126,17 +126,17 @@ class Templates:
     async def _probe(self, origin: Origin, patience: float, machines: int) -> list[bytes]:
         """Machines, alive together, each find disk and memory untouched and the clock right."""
         async with disks.blank(self._state, _SELF_TEST_DISK_MB) as blank, AsyncExitStack() as stack:
-            launch = partial(self._launcher.launch, origin, Disks(self._base.folder / DISK, blank))
+            launch = partial(self._launcher.launch, origin, pair := Disks.of(self._base, blank))
             return [
-                await _draw(await stack.enter_async_context(launch(patience)), patience)
+                await _draw(await stack.enter_async_context(launch(patience)), pair, patience)
                 for _ in range(machines)
             ]
 
 
-async def _draw(machine: Machine, patience: float) -> bytes:
+async def _draw(machine: Machine, pair: Disks, patience: float) -> bytes:
     output = bytearray()
     earliest = time.time() - _CLOCK_TOLERANCE_SEC
-    await machine.wake()
+    await machine.wake(pair)
     command = Command(["sh", "-c", _SELF_TEST], patience)
     if (await machine.run(command, lambda _, data: output.extend(data))).code:
         raise GuestError(f"a new machine failed its self-test: {output.decode(errors='replace')}")

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Writes a kernel and an initramfs to /out: the small cloud kernel, and one that can drive a display.
 set -euo pipefail
-modules=(virtio_mmio virtio_blk virtio_console isofs erofs ext4 overlay)
+modules=(virtio_mmio virtio_blk virtio_console isofs erofs ext4 overlay tun tcp_diag udp_diag)
 tree=/tmp/initramfs
 mkdir -p /out "$tree"/{bin,dev,payload,proc,ssh,sys}
 

@@ -22,7 +22,7 @@ def _decision(line: api.Json) -> str:
 
 
 def _target(line: api.Json) -> str:
-    return str(line.get("model") or f"{line['host']}:{line.get('port', '')}".rstrip(":"))
+    return str(line.get("model") or f"{line['host']}:{line.get('port') or ''}".rstrip(":"))
 
 
 def _detail(line: api.Json) -> str:

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 from mcp import Client, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
@@ -33,7 +34,7 @@ _MESSAGE_BYTES = 32 * limits.MIB
 
 @asynccontextmanager
 async def tools_of(session: Session, server: McpServer) -> AsyncIterator[list[tuple[Tool, Action]]]:
-    transport = _over_http(session, server.url) if server.url else _over_stdio(session, server)
+    transport = _over_http(session, server) if server.url else _over_stdio(session, server)
     async with AsyncExitStack() as stack:
         try:
             async with asyncio.timeout(MCP_START_SEC):
@@ -115,9 +116,9 @@ async def _lines(pipe: Pipe) -> AsyncIterator[bytes]:
 
 
 @asynccontextmanager
-async def _over_http(session: Session, url: str) -> AsyncIterator[Any]:
+async def _over_http(session: Session, server: McpServer) -> AsyncIterator[Any]:
     """The SDK's client dials only a private socket, which leads to where the agent would get."""
-    parts = urlsplit(url)
+    parts = urlsplit(url := server.url or "")
     host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -132,10 +133,16 @@ async def _over_http(session: Session, url: str) -> AsyncIterator[Any]:
         pass
     with TemporaryDirectory() as folder:
         path = str(Path(folder, "mcp"))
-        transport = httpx2.AsyncHTTPTransport(uds=path)
-        async with (
-            await asyncio.start_unix_server(carry, path),
-            httpx2.AsyncClient(transport=transport, trust_env=False, timeout=_CALL_SEC) as http,
-            streamable_http_client(url, http_client=http) as streams,
-        ):
-            yield streams
+        http = httpx2.AsyncClient(
+            transport=httpx2.AsyncHTTPTransport(uds=path),
+            headers=server.headers,
+            trust_env=False,
+            timeout=httpx2.Timeout(_CALL_SEC, read=None),
+        )
+        async with await asyncio.start_unix_server(carry, path):
+            if server.transport == "sse":
+                async with sse_client(url, httpx_client_factory=lambda *_, **__: http) as streams:
+                    yield streams
+            else:
+                async with http, streamable_http_client(url, http_client=http) as streams:
+                    yield streams

@@ -33,11 +33,11 @@ def convert(stored: Stored, *, is_private: bool) -> dict[str, Any]:
     if ended["status"] != "completed":
         ended |= {"rewards": None, "metrics": {}}
         return members
-    criterion = {"name": "reward", "source": "check", "score": ended["rewards"]["reward"]}
+    common = {"source": "check", "weight": 1.0, "reasoning": diagnostic}
     verification = {
         "schema_version": 1,
         "status": "completed",
-        "criteria": [criterion | {"weight": 1.0, "reasoning": diagnostic}],
+        "criteria": [common | {"name": n, "score": score} for n, score in ended["rewards"].items()],
         "aggregates": [],
         "metrics": ended["metrics"],
         "failure": None,
@@ -57,6 +57,11 @@ def _agents_phases(stored: Stored) -> list[Json]:
 def _withhold(lock: Json, ended: Json) -> None:
     kept = (*_FOR_THE_SCORE, lock["task"].get("metric"))
     ended["metrics"] = {name: value for name, value in ended["metrics"].items() if name in kept}
+    if ended["rewards"]:
+        ended["rewards"] = {"reward": ended["rewards"]["reward"]}
+    lock["steps"] = []
+    for machine in lock["machines"]:
+        machine["step"] = None
     if snapshot := lock["snapshot"]:
         snapshot["alive"] = None
     for told in (ended["failure"], snapshot and snapshot["agent_failure"], *ended["flags"]):

@@ -8,7 +8,7 @@ from typing import Any
 
 from appliance.errors import Finding, InvalidFileError
 from appliance.taskspec import anchor
-from appliance.taskspec.folder import TaskFolder
+from appliance.taskspec.forms.ale.folder import AleFolder
 from appliance.taskspec.lint.text import Rule
 
 _CONFIG = "tests/grader_config.json"
@@ -20,7 +20,7 @@ _HARDWARE_WORDS |= {"ms", "msec", "millis", "milliseconds", "frequency", "freq"}
 _HARDWARE_WORDS |= {"hz", "khz", "mhz", "ghz"}
 
 
-def the_anchor_is_measured_and_usable(task: TaskFolder) -> Iterator[Finding]:
+def the_anchor_is_measured_and_usable(task: AleFolder) -> Iterator[Finding]:
     if anchor.FILE not in task.files:
         yield Finding(task.path / anchor.FILE, 1, "a robotics task needs this file")
         return
@@ -59,7 +59,7 @@ def _problems(fields: dict[str, Any], cap: float) -> Iterator[tuple[str, str]]:
         yield "source", "an anchor is measured with this grader, not taken from elsewhere"
 
 
-def _cap(task: TaskFolder) -> float:
+def _cap(task: AleFolder) -> float:
     with suppress(KeyError, InvalidFileError):
         if _is_positive(cap := anchor.read_object(task.files, _CONFIG)["scoring_cap"]):
             return float(cap)
@@ -78,4 +78,4 @@ def _is_positive(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
 
 
-RULES: tuple[Rule, ...] = (the_anchor_is_measured_and_usable,)
+RULES: tuple[Rule[AleFolder], ...] = (the_anchor_is_measured_and_usable,)

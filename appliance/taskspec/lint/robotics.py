@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from appliance import shipped
 from appliance.errors import Finding
-from appliance.taskspec import folder
-from appliance.taskspec.folder import TaskFolder
+from appliance.taskspec.forms.ale import folder
+from appliance.taskspec.forms.ale.folder import AleFolder
 from appliance.taskspec.lint.text import Rule, search
 from appliance.taskspec.platforms import PLATFORMS
 
@@ -28,20 +28,20 @@ _UNPINNED_BASE = re.compile(r"^\s*(?i:FROM)\s+(?:--\S+\s+)*([^\s:@]+/[^\s:@]+|\S
 _DOCKERFILES = (folder.DOCKERFILE, folder.VERIFIER_DOCKERFILE)
 
 
-def applies_to(task: TaskFolder) -> bool:
+def applies_to(task: AleFolder) -> bool:
     return task.platform in PLATFORMS
 
 
-def the_folder_is_named_for_platform_and_task(task: TaskFolder) -> Iterator[Finding]:
+def the_folder_is_named_for_platform_and_task(task: AleFolder) -> Iterator[Finding]:
     path = task.path.resolve()
     is_filed = "tasks" in path.parts[-3:-1] and path.parent != shipped.TASK_TEMPLATES
-    if task.toml and task.manifest and is_filed:
+    if task.document and task.manifest and is_filed:
         place = ("tasks", task.platform, task.manifest.task.name.partition("/")[2])
         if path.parts[-3:] != place:
-            yield task.toml.finding(["task", "name"], f"this task belongs in {'/'.join(place)}")
+            yield task.document.finding(["task", "name"], f"this task belongs in {'/'.join(place)}")
 
 
-def the_payload_says_nothing_of_grading(task: TaskFolder) -> Iterator[Finding]:
+def the_payload_says_nothing_of_grading(task: AleFolder) -> Iterator[Finding]:
     for name in task.files.under(_PAYLOAD):
         if name.endswith(_SEARCHED):
             path = f"{_PAYLOAD}/{name}"
@@ -50,14 +50,14 @@ def the_payload_says_nothing_of_grading(task: TaskFolder) -> Iterator[Finding]:
                 yield from search(task, path, _SCORE_KEYS, "reporting {} would reveal the anchor")
 
 
-def the_images_are_plain_and_pinned(task: TaskFolder) -> Iterator[Finding]:
+def the_images_are_plain_and_pinned(task: AleFolder) -> Iterator[Finding]:
     for name in _DOCKERFILES:
         yield from search(task, name, _PRIVILEGES, "{} is not allowed in a robotics task's image")
         yield from search(task, name, _HIDDEN_COPY, "copying {} into an image exposes it")
         yield from search(task, name, _UNPINNED_BASE, "{} can change; name a version or a digest")
 
 
-def the_graders_copies_match_the_payload(task: TaskFolder) -> Iterator[Finding]:
+def the_graders_copies_match_the_payload(task: AleFolder) -> Iterator[Finding]:
     tests = task.files.under("tests")
     for name, given in task.files.under(_PAYLOAD).items():
         copy = tests.get(name)
@@ -67,7 +67,7 @@ def the_graders_copies_match_the_payload(task: TaskFolder) -> Iterator[Finding]:
             yield Finding(copy.source, 1, problem)
 
 
-RULES: tuple[Rule, ...] = (
+RULES: tuple[Rule[AleFolder], ...] = (
     the_folder_is_named_for_platform_and_task,
     the_payload_says_nothing_of_grading,
     the_images_are_plain_and_pinned,

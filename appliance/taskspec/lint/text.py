@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from appliance import limits
 from appliance.errors import Finding
 from appliance.taskspec.folder import TaskFolder
 
-Rule = Callable[[TaskFolder], Iterable[Finding]]
+Folder = TypeVar("Folder", bound=TaskFolder)
+Rule = Callable[[Folder], Iterable[Finding]]
 
 _CONTINUATION = re.compile(r"\\\s*$")
 

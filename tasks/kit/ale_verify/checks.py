@@ -1,4 +1,4 @@
-"""Ready-made checks. Each returns `{score, diagnostic, raw_value, evidence}`, scoring 1 or 0.
+"""Ready-made checks. Each returns a `CheckResult` that scores 1 or 0.
 
 Missing or malformed agent output scores 0. A bad argument raises.
 """
@@ -17,21 +17,21 @@ from collections.abc import Callable, Mapping, Sequence
 from .errors import ConfigurationError, EvidenceError
 from .files import StrPath, open_regular, read_bytes
 from .limits import scaled
+from .values import CheckResult
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, ParamSpec
 
     P = ParamSpec("P")
-    Result = dict[str, Any]
 
 _MAX_SHOWN_CHARACTERS = 2000
 _MAX_SHOWN_CONTAINERS = 100
 
 
-def _check(judge: Callable[P, Result]) -> Callable[P, Result]:
+def _check(judge: Callable[P, CheckResult]) -> Callable[P, CheckResult]:
     @functools.wraps(judge)
-    def check(*args: P.args, **kwargs: P.kwargs) -> Result:
+    def check(*args: P.args, **kwargs: P.kwargs) -> CheckResult:
         try:
             return judge(*args, **kwargs)
         except EvidenceError as problem:
@@ -41,32 +41,32 @@ def _check(judge: Callable[P, Result]) -> Callable[P, Result]:
 
 
 @_check
-def file_exists(path: StrPath) -> Result:
+def file_exists(path: StrPath) -> CheckResult:
     with open_regular(path):
         return _result(True, "")
 
 
 @_check
-def file_missing(path: StrPath) -> Result:
+def file_missing(path: StrPath) -> CheckResult:
     return _result(not os.path.lexists(path), f"{path} exists")
 
 
 @_check
-def text_equals(path: StrPath, expected: str) -> Result:
+def text_equals(path: StrPath, expected: str) -> CheckResult:
     _require(isinstance(expected, str), "expected must be text")
     text, evidence = _read(path)
     return _result(text == expected, f"{path} holds other text", text, evidence)
 
 
 @_check
-def text_contains(path: StrPath, expected: str) -> Result:
+def text_contains(path: StrPath, expected: str) -> CheckResult:
     _require(isinstance(expected, str), "expected must be text")
     text, evidence = _read(path)
     return _result(expected in text, f"{path} does not contain {expected!r}", text, evidence)
 
 
 @_check
-def text_regex(path: StrPath, pattern: str | re.Pattern[str], flags: int = 0) -> Result:
+def text_regex(path: StrPath, pattern: str | re.Pattern[str], flags: int = 0) -> CheckResult:
     try:
         regex = re.compile(pattern, flags)
     except re.error as problem:
@@ -77,7 +77,7 @@ def text_regex(path: StrPath, pattern: str | re.Pattern[str], flags: int = 0) ->
 
 
 @_check
-def json_value(path: StrPath, json_path: str, expected: object) -> Result:
+def json_value(path: StrPath, json_path: str, expected: object) -> CheckResult:
     keys = json_path.split(".") if json_path else []
     text, evidence = _read(path)
     value = _parse_json(text, path)
@@ -92,7 +92,7 @@ def json_value(path: StrPath, json_path: str, expected: object) -> Result:
 
 
 @_check
-def csv_value(path: StrPath, row: int, column: int, expected: str) -> Result:
+def csv_value(path: StrPath, row: int, column: int, expected: str) -> CheckResult:
     import csv
     import itertools
 
@@ -113,7 +113,7 @@ def sqlite_value(
     query: str,
     expected: object,
     parameters: Sequence[object] | Mapping[str, object] = (),
-) -> Result:
+) -> CheckResult:
     from .database import first_value
 
     value = first_value(path, query, parameters)
@@ -123,7 +123,7 @@ def sqlite_value(
 @_check
 def numeric(
     actual: Any, expected: float, abs_tolerance: float = 0.0, rel_tolerance: float = 0.0
-) -> Result:
+) -> CheckResult:
     _require(math.isfinite(expected), "expected must be finite")
     _require(abs_tolerance >= 0 and rel_tolerance >= 0, "a tolerance cannot be negative")
     try:
@@ -143,7 +143,7 @@ def command(
     exit_code: int = 0,
     stdout: str | re.Pattern[str] | None = None,
     stderr: str | re.Pattern[str] | None = None,
-) -> Result:
+) -> CheckResult:
     from .programs import run
 
     _require(bool(argv) and not isinstance(argv, str), "argv must be a list of arguments")
@@ -155,13 +155,13 @@ def command(
     }
     wrong = " and ".join(name for name, is_right in matches.items() if not is_right)
     seen = {"exit_code": status, "stdout": _shown(output), "stderr": _shown(errors)}
-    return _result(not wrong, f"wrong {wrong}") | {"raw_value": seen}
+    return CheckResult(not wrong, wrong and f"wrong {wrong}", seen)
 
 
 @_check
 def http(
     url: str, status: int = 200, contains: str | None = None, timeout_seconds: float = 10
-) -> Result:
+) -> CheckResult:
     from .web import fetch
 
     answered, body = fetch(url, scaled(timeout_seconds))
@@ -171,19 +171,19 @@ def http(
 
 
 @_check
-def trajectory_tool_used(name: str) -> Result:
+def trajectory_tool_used(name: str) -> CheckResult:
     calls = _count_calls(name)
     return _result(calls > 0, f"the agent never used {name}", calls)
 
 
 @_check
-def trajectory_tool_not_used(name: str) -> Result:
+def trajectory_tool_not_used(name: str) -> CheckResult:
     calls = _count_calls(name)
     return _result(calls == 0, f"the agent used {name}", calls)
 
 
 @_check
-def trajectory_turn_count(minimum: int | None = None, maximum: int | None = None) -> Result:
+def trajectory_turn_count(minimum: int | None = None, maximum: int | None = None) -> CheckResult:
     least, most = minimum or 0, math.inf if maximum is None else maximum
     _require(0 <= least <= most, "need 0 <= minimum <= maximum")
     turns = len(_agent_steps())
@@ -256,13 +256,8 @@ def _result(
     complaint: str,
     value: object = None,
     evidence: Sequence[dict[str, object]] = (),
-) -> Result:
-    return {
-        "score": float(passed),
-        "diagnostic": "" if passed else _shown(complaint),
-        "raw_value": _shown(value),
-        "evidence": list(evidence),
-    }
+) -> CheckResult:
+    return CheckResult(passed, "" if passed else _shown(complaint), _shown(value), evidence)
 
 
 def _shown(value: object) -> object:

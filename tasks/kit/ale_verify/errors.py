@@ -9,5 +9,9 @@ class ConfigurationError(VerificationError, ValueError):
     """The grader passed something invalid."""
 
 
+class JudgeError(VerificationError):
+    """The grader asked a model to judge."""
+
+
 class EvidenceError(VerificationError):
     """The agent's output is missing or malformed. A check turns this into a score of 0."""

@@ -20,8 +20,8 @@ def write(
     except (TypeError, ValueError) as problem:
         raise ConfigurationError(f"the result is not JSON: {problem}") from None
     os.makedirs(directory, exist_ok=True)
-    _replace(os.path.join(directory, "verification.json"), verification)
-    _replace(os.path.join(directory, "reward.json"), json.dumps({"reward": reward}))
+    replace_file(os.path.join(directory, "verification.json"), verification)
+    replace_file(os.path.join(directory, "reward.json"), json.dumps({"reward": reward}))
 
 
 def _rounded(reward: object) -> float:
@@ -33,7 +33,7 @@ def _rounded(reward: object) -> float:
     return float(Decimal(str(float(reward))).quantize(Decimal("0.01"), ROUND_HALF_UP))
 
 
-def _replace(path: str, text: str) -> None:
+def replace_file(path: str, text: str) -> None:
     draft = f"{path}.{os.getpid()}"
     with open(draft, "w", encoding="ascii") as file:
         file.write(text + "\n")

@@ -1,48 +1,34 @@
 """The keys of an ALE `task.toml`."""
 
-import re
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from appliance.documents import Table
+from appliance.taskspec.fields import (
+    NAME_PART,
+    AbsolutePath,
+    AnyCase,
+    ArtifactPath,
+    ImageName,
+    McpName,
+    OrPath,
+    Seconds,
+    Text,
+    Url,
+    matching,
+)
 from appliance.taskspec.hosts import HostEntry
 from appliance.taskspec.model import Network, NetworkMode, VerifyMode
 
-
-def _matching(pattern: str, problem: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"{value!r} {problem}")
-        return value
-
-    return AfterValidator(check)
-
-
-def _artifact_path(value: str) -> str:
-    path = PurePosixPath(value)
-    if ".." in path.parts or not path.name or "\0" in value or value.startswith("//"):
-        raise ValueError(f"{value!r} must name a file, folder or glob below /, without '..'")
-    if path.parts[:2] in (("/", "dev"), ("/", "proc"), ("/", "sys")):
-        raise ValueError(f"{value!r} is not on the machine's disk")
-    return str(path)
-
-
-NAME_PART = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
-_AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-_OrPath = BeforeValidator(lambda value: {"source": value} if isinstance(value, str) else value)
-
 TaskName = Annotated[
-    str, _matching(f"{NAME_PART}/{NAME_PART}", "must be org/name, in letters, digits and ._-")
+    str, matching(f"{NAME_PART}/{NAME_PART}", "must be org/name, in letters, digits and ._-")
 ]
-ImageName = Annotated[str, _matching(r"\w[\w./:@-]*", "is not the name of an image")]
-Account = Annotated[str, _matching(r"[\w][\w.-]*", "is not the name of an account")]
+Account = Annotated[str, matching(r"[\w][\w.-]*", "is not the name of an account")]
 VariableName = Annotated[
-    str, _matching(r"(?!ALE_)[A-Za-z_]\w*", "is not a variable's name, or has the prefix ALE_")
+    str, matching(r"(?!ALE_)[A-Za-z_]\w*", "is not a variable's name, or has the prefix ALE_")
 ]
-Variables = dict[VariableName, Annotated[str, _matching(r"[^\0]*", "holds a NUL character")]]
-Seconds = Annotated[float, Field(gt=0)]
+Variables = dict[VariableName, Text]
 
 
 class Author(Table):
@@ -59,18 +45,16 @@ class Identity(Table):
 
 
 class ArtifactRule(Table):
-    source: Annotated[str, AfterValidator(_artifact_path)]
+    source: ArtifactPath
     exclude: list[str] = []
 
 
 class McpServer(Table):
-    name: Annotated[
-        str, _matching(r"[A-Za-z0-9_-]{1,40}", "must be 1 to 40 letters, digits, _ or -")
-    ]
-    transport: Annotated[Literal["stdio", "streamable-http", "http"], _AnyCase]
+    name: McpName
+    transport: Annotated[Literal["stdio", "streamable-http", "http"], AnyCase]
     command: str | None = None
     args: list[str] = []
-    url: Annotated[str, _matching(r"https?://[^\s/]+\S*", "is not an http(s) URL")] | None = None
+    url: Url | None = None
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
@@ -83,7 +67,7 @@ class McpServer(Table):
 
 
 class Networked(Table):
-    network_mode: Annotated[NetworkMode, _AnyCase] | None = None
+    network_mode: Annotated[NetworkMode, AnyCase] | None = None
     allowed_hosts: list[HostEntry] = []
 
     @property
@@ -106,8 +90,8 @@ class MachineKeys(Networked):
 
 
 class EnvironmentKeys(MachineKeys):
-    os: Annotated[Literal["linux", "windows", "macos"], _AnyCase] = "linux"
-    skills_dir: Annotated[str, _matching(r"/[^\0]*", "must be an absolute path")] | None = None
+    os: Annotated[Literal["linux", "windows", "macos"], AnyCase] = "linux"
+    skills_dir: AbsolutePath | None = None
     mcp_servers: list[McpServer] = []
 
 
@@ -120,7 +104,7 @@ class AgentKeys(Networked):
 class VerifierKeys(Networked):
     timeout_sec: Seconds = 600
     env: Variables = {}
-    environment_mode: Annotated[VerifyMode, _AnyCase] | None = None
+    environment_mode: Annotated[VerifyMode, AnyCase] | None = None
     environment: MachineKeys | None = None
 
     @property
@@ -134,7 +118,7 @@ class SolutionKeys(Table):
 
 class Manifest(Table):
     schema_version: Literal["1.4+ale.1", "0.2.0"]
-    artifacts: list[Annotated[ArtifactRule, _OrPath]] = []
+    artifacts: list[Annotated[ArtifactRule, OrPath]] = []
     task: Identity
     metadata: dict[str, Any] = {}
     environment: EnvironmentKeys = EnvironmentKeys()

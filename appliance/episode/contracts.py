@@ -1,0 +1,96 @@
+"""What a grader of each form is given, how it is started, and where its verdict is."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from appliance.episode import provenance, verdict
+from appliance.episode.evidence import Work
+from appliance.episode.stages import Stager
+from appliance.episode.verdict import Verdict
+from appliance.records import trajectory
+from appliance.taskspec.model import ROOT_ONLY, Artifact, Form
+from appliance.vm.payload import Payload
+
+_OUTPUT = "/logs/verifier"
+_TRAJECTORY = f"/logs/agent/{trajectory.FILE}"
+
+
+@dataclass(frozen=True)
+class Contract:
+    argv: list[str]
+    user: str
+    cwd: str
+    variables: Mapping[str, str]
+    outputs: list[Artifact]
+    read: Callable[[Path], Verdict]
+    minds_exit_code: bool = True
+
+
+async def _harbor(stager: Stager, work: Work, payload: Payload, deadline_sec: float) -> Contract:
+    """The agent may have been root, so the grader is put where its processes cannot follow."""
+    grading, blueprint = stager.episode.step.grading, stager.where.blueprint
+    folder, script = grading.tests.folder, f"{grading.tests.folder}/{grading.tests.entry}"
+    if grading.mode == "shared":
+        await stager.where.machine.partition([folder], [_OUTPUT], [_TRAJECTORY])
+    else:
+        payload.replace(_OUTPUT)
+    payload.add_stage(folder, grading.tests)
+    payload.add_directory(_OUTPUT, 0o777)
+    payload.add_copy(_TRAJECTORY, work.trajectory, 0o644)
+    payload.make_executable(script)
+    return Contract(
+        argv=["bash", "-c", script],
+        user=grading.user or blueprint.user,
+        cwd=blueprint.environment.workdir or blueprint.workdir,
+        variables=grading.tests.variables,
+        outputs=[Artifact(_OUTPUT)],
+        read=verdict.read_harbor_rewards,
+        minds_exit_code=False,
+    )
+
+
+async def _ale(stager: Stager, work: Work, payload: Payload, deadline_sec: float) -> Contract:
+    step, python = stager.episode.step, stager.where.blueprint.image.record.config.python
+    stage, folder = step.grading.tests, step.grading.tests.folder
+    payload.add_directory(ROOT_ONLY, 0o700)
+    payload.add_stage(folder, stage)
+    payload.add_text(f"{folder}/instruction.md", step.instruction)
+    payload.add_text(f"{folder}/config.json", "{}\n")
+    payload.add_copy(f"{folder}/{trajectory.FILE}", work.trajectory, 0o644)
+    if python:
+        payload.add_tree(f"{python.site_packages}/ale_verify", provenance.grader_library())
+    payload.add_directory("/logs")
+    payload.replace(_OUTPUT)
+    payload.add_directory(_OUTPUT, 0o700)
+    variables = {
+        **stage.variables_in(folder),
+        **({"ALE_VERIFY_PYTHON": python.program} if python else {}),
+        "ALE_TRAJECTORY_PATH": f"{folder}/{trajectory.FILE}",
+        "ALE_TASK_INSTRUCTION_PATH": f"{folder}/instruction.md",
+        "ALE_VERIFY_CONFIG_PATH": f"{folder}/config.json",
+        "ALE_VERIFY_DEADLINE_SECONDS": str(int(deadline_sec)),
+    }
+    argv, outputs = ["bash", stage.entry], [Artifact(_OUTPUT)]
+    return Contract(argv, "root", folder, variables, outputs, verdict.read_verdict)
+
+
+async def _ale_yaml(stager: Stager, work: Work, payload: Payload, deadline_sec: float) -> Contract:
+    usual = await _ale(stager, work, payload, deadline_sec)
+    rewards, record = (f"{usual.cwd}/{n}" for n in (verdict.NAMED_REWARDS, verdict.VERIFICATION))
+    variables = {
+        **usual.variables,
+        "ALE_VERDICT_PATH": rewards,
+        "ALE_VERIFICATION_PATH": record,
+        "ALE_TASK_PARAMETERS_PATH": f"{usual.cwd}/parameters.json",
+    }
+    outputs = [*usual.outputs, Artifact(rewards), Artifact(record)]
+    return replace(usual, variables=variables, outputs=outputs, read=verdict.read_named_rewards)
+
+
+BY_FORM: Mapping[Form, Callable[[Stager, Work, Payload, float], Awaitable[Contract]]] = {
+    "ale": _ale,
+    "ale-yaml": _ale_yaml,
+    "harbor": _harbor,
+}
+"""Each adds the grader's files to the payload."""

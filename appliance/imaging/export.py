@@ -1,0 +1,130 @@
+"""Write an image's files to fresh disks, which so hold nothing that a Dockerfile deleted.
+
+The host's own Python runs this inside `buildah unshare`, so it uses only the standard library.
+`request.json` in its working directory names a function below, and gives its arguments.
+"""
+
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+_MOST_EXCLUDED = 5000
+_FIND_SITE = """import sys, sysconfig
+assert sys.version_info >= (3, 12)
+print(sys.executable, sysconfig.get_path("purelib"), sep="\\n")"""
+
+
+def _start(*arguments: str) -> "subprocess.Popen[str]":
+    return subprocess.Popen(["buildah", *arguments], stdout=subprocess.PIPE, text=True)
+
+
+def _said(process: "subprocess.Popen[str]") -> str:
+    output, _ = process.communicate()
+    if process.returncode:
+        sys.exit(process.returncode)
+    return output
+
+
+@contextmanager
+def _mounted(*images: str) -> Iterator[dict[str, str]]:
+    """The root of each image, by the name of its container."""
+    names = [f"export-{os.urandom(8).hex()}" for _ in images]
+    with ExitStack() as stack:
+        stack.callback(lambda: _start("rm", *names).communicate())
+        for name, image in zip(names, images, strict=True):
+            _said(_start("from", "--quiet", "--pull-never", "--name", name, image))
+        mounts = zip(names, _said(_start("mount", *names)).splitlines(), strict=True)
+        yield {name: line.removeprefix(f"{name} ") for name, line in mounts}
+
+
+def _write(disk: str, root: str, excluded: list[str]) -> None:
+    options = [f"--exclude-path={path}" for path in excluded]
+    subprocess.run(["mkfs.erofs", "--quiet", *options, disk, root], check=True)
+
+
+class _Difference:
+    """A file is the base's own as long as the time of its last change is."""
+
+    def __init__(self, root: str, base: str) -> None:
+        self.unchanged: dict[str, int] = {}
+        """The bytes below each largest path that is as in the base."""
+        self.deleted: list[str] = []
+        self._root, self._base = root, base
+        self._compare("")
+
+    def _compare(self, folder: str) -> int | None:
+        """The folder's size, if nothing in it differs."""
+        ours, theirs = (_listing(f"{top}/{folder}") for top in (self._root, self._base))
+        same, is_whole = {}, ours.keys() == theirs.keys()
+        for name, old in theirs.items():
+            new, path = ours.get(name), folder + name
+            if not new or stat.S_IFMT(new.st_mode) != stat.S_IFMT(old.st_mode):
+                self.deleted.append(path)
+                continue
+            size = self._compare(f"{path}/") if stat.S_ISDIR(new.st_mode) else new.st_size
+            if size is not None and _identity(new) == _identity(old):
+                same[path] = size
+        if is_whole and folder and len(same) == len(ours):
+            return sum(same.values())
+        self.unchanged |= same
+        return None
+
+
+def _listing(folder: str) -> dict[str, os.stat_result]:
+    with os.scandir(folder) as entries:
+        return {entry.name: entry.stat(follow_symlinks=False) for entry in entries}
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return status.st_mode, status.st_uid, status.st_gid, status.st_size, *times
+
+
+def _find_python(container: str) -> list[str]:
+    for python in ("python3", "python3.12"):
+        command = ["buildah", "run", "--network", "host", "--user", "0", container, "--", python]
+        found = subprocess.run([*command, "-I", "-c", _FIND_SITE], capture_output=True, text=True)
+        if not found.returncode:
+            return found.stdout.splitlines()[-2:]
+    return []
+
+
+def image(tag: str, base: str | None, disk: str, finds_python: bool) -> None:
+    """With a base, only what the image adds to it. `deleted` is null if the disk is whole."""
+    inspecting = _start("inspect", "--type", "image", tag)
+    with _mounted(tag, *filter(None, [base])) as roots:
+        (container, root), *below = roots.items()
+        deleted, excluded = None, []
+        if below and len((difference := _Difference(root, below[0][1])).deleted) <= _MOST_EXCLUDED:
+            deleted, sizes = sorted(difference.deleted), difference.unchanged
+            excluded = sorted(sizes, key=sizes.__getitem__)[-_MOST_EXCLUDED:]
+        _write(disk, root, excluded)
+        python = _find_python(container) if finds_python else []
+    config = json.loads(_said(inspecting))["Docker"].get("config") or {}
+    facts = {"deleted": deleted, "python": python, "config": config}
+    Path("facts.json").write_text(json.dumps(facts))
+
+
+def base(tag: str, disk: str, deleted: list[str]) -> None:
+    with _mounted(tag) as roots:
+        (root,) = roots.values()
+        _write(disk, root, deleted)
+
+
+def files(tag: str) -> None:
+    with _mounted(tag) as roots:
+        (root,) = roots.values()
+        shutil.copytree(root, ".", copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    request = json.loads(Path("request.json").read_text())
+    globals()[request.pop("function")](**request)

@@ -1,0 +1,1 @@
+"""The forms in which tasks are written. Each reads its folder into the one model."""

@@ -1,0 +1,1 @@
+"""ALE's `task.toml`."""

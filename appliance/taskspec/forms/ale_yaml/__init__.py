@@ -1,0 +1,1 @@
+"""ALE's `task.yaml`, of the type core/v1."""
