@@ -16,13 +16,19 @@ demo run_id=datetime("demo-%Y%m%d-%H%M%S"):
     ale lock verify runs/{{ run_id }}
 
 # The checks, and the tests on real VMs
-test *options: check
+test *options: check _registry
     pytest --numprocesses 2 -m "not slow" {{ options }}
 
 # Also the long tests: every shipped task validated in VMs
-test-all *options: check
+test-all *options: check _registry
     command -v chromium chromium-browser || sh scripts/install.sh chromium
     pytest --numprocesses 2 {{ options }}
+
+# The tests pull from a registry of their own. Installing it would start it on every interface.
+_registry:
+    [ -e .venv/bin/docker-registry ] || { cd .venv && apt-get download docker-registry \
+        && dpkg-deb --fsys-tarfile docker-registry_*.deb | tar -x --strip-components 2 ./usr/bin \
+        && rm docker-registry_*.deb; }
 
 # ruff, strict mypy, import-linter and ale lint
 check:

@@ -77,9 +77,11 @@ class Buildah:
     async def export(self, out: Path, log: Log, function: str, **arguments: object) -> None:
         """Call a function of `export.py`, which writes to `out`."""
         (out / "request.json").write_text(json.dumps({"function": function, **arguments}))
-        self._account.give(out)
-        python = ("python3", "-I", "-S", "-c", read_text(_EXPORT))
-        await self._run("buildah", "unshare", *python, cwd=out, log=log)
+        await self.unshare("python3", "-I", "-S", "-c", read_text(_EXPORT), out=out, log=log)
+
+    async def unshare(self, *argv: str, out: Path, log: Log | None = None) -> None:
+        """Run a program in `out`, where it can mount images and read every file of them."""
+        await self._run("buildah", "unshare", *argv, cwd=self._account.give(out), log=log)
 
     async def check(self) -> None:
         """Raise unless buildah can make a container."""

@@ -14,12 +14,17 @@ import paramiko
 import pycdlib
 
 from appliance.host import programs
-from appliance.imaging.buildah import Buildah
+from appliance.imaging.buildah import Buildah, tag
 from appliance.imaging.library import Library
 from appliance.taskspec.model import ImageSource
 from appliance.taskspec.tree import Tree
 from appliance.vm.definition import SLOW_WHEN_EMULATED
 
+MOUNT = """
+container=$(buildah from --quiet --pull-never "$0")
+trap 'buildah rm "$container" >/dev/null' EXIT
+root=$(buildah mount "$container")
+"""
 EXPORT = """
 mke2fs -q -t ext4 -d "$root" disk 4G
 cp "$root"/boot/vmlinuz-* kernel
@@ -34,7 +39,7 @@ async def cloud_image(state, log):
     source = ImageSource(Tree.scan(Path(__file__).with_suffix("")))
     async with Library(state).for_task("bench/baseline", source, log) as image:
         with state.workspace.directory() as folder:
-            await Buildah(state).with_mounted(image.key, EXPORT, folder)
+            await Buildah(state).unshare("sh", "-ec", MOUNT + EXPORT, tag(image.key), out=folder)
             yield folder
 
 

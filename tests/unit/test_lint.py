@@ -5,8 +5,9 @@ import json
 import pytest
 
 from appliance.taskspec import authoring
-from appliance.taskspec.lint import lint
-from appliance.taskspec.load import load_task
+from appliance.taskspec import lint as rules
+from appliance.taskspec.load import load_task, open_folder
+from appliance.taskspec.variables import Passed
 
 ANCHOR = {
     "metric": "rms_error",
@@ -16,6 +17,10 @@ ANCHOR = {
     "source": "measured",
 }
 PAYLOAD = "environment/setup/payload"
+
+
+def lint(folder):
+    return rules.lint(open_folder(folder, Passed()))
 
 
 @pytest.fixture

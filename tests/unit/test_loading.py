@@ -87,7 +87,7 @@ def test_every_mistake_in_a_manifest_is_named_with_its_line(make_task):
         ({"task.toml": "#" * (5 << 20)}, ("task.toml", 1, "limit of 4 MiB")),
         ({"tests/test.sh": None}, ("tests/test.sh", 1, "required")),
         ({"environment/setup/Setup.sh": ""}, ("environment/setup/Setup.sh", 1, "letter case")),
-        ({"task.toml": None, "task.yaml": ""}, ("task.yaml", 1, "only the task.toml form")),
+        ({"task.toml": None, "task.yaml": ""}, ("task.yaml", 1, "must hold keys")),
     ],
 )
 def test_a_malformed_folder_is_explained(make_task, files, expected):
@@ -119,7 +119,7 @@ def test_a_separate_verifier_inherits_what_it_does_not_set(make_task):
     task = load_task(
         make_task(environment="cpus = 2", verifier="environment = { memory_mb = 512 }")
     )
-    verifier = task.verify_environment
+    verifier = task.steps[0].grading.environment
     assert (verifier.cpus, verifier.memory_mb, verifier.image) == (2, 512, task.environment.image)
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from appliance import shipped
-from appliance.taskspec.folder import find_tasks
+from appliance.taskspec.load import find_tasks
 
 SHIPPED = [task for task in find_tasks(shipped.TASKS) if task.parent != shipped.TASK_TEMPLATES]
 
