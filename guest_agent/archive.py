@@ -14,8 +14,8 @@ from typing import BinaryIO
 _BLOCK = 256 << 10
 
 
-def send(rules: list[tuple[str, list[str]]], out: BinaryIO) -> None:
-    """`rules` are absolute paths or globs, each with its patterns to exclude."""
+def send(rules: list[tuple[str, list[str]]], out: BinaryIO, descriptors: int) -> None:
+    """`rules` are paths or globs, with patterns to exclude. `descriptors` is /proc/self/fd."""
     for rule, (pattern, exclude) in enumerate(rules):
         matches = [pattern] if os.path.lexists(pattern) else glob(pattern, include_hidden=True)
         for top in sorted(matches):
@@ -25,7 +25,7 @@ def send(rules: list[tuple[str, list[str]]], out: BinaryIO) -> None:
                 entry = {"rule": rule, "path": path, "kind": kind, "mode": mode, "size": size}
                 out.write(json.dumps(entry).encode() + b"\n")
                 if size:
-                    _send_bytes(path, size, out)
+                    _send_bytes(path, size, out, descriptors)
 
 
 def _walk(top: str, exclude: list[str]) -> Iterator[tuple[str, os.stat_result, str]]:
@@ -47,11 +47,11 @@ def _walk(top: str, exclude: list[str]) -> Iterator[tuple[str, os.stat_result, s
             continue  # gone since it was listed
 
 
-def _send_bytes(path: str, size: int, out: BinaryIO) -> None:
+def _send_bytes(path: str, size: int, out: BinaryIO, descriptors: int) -> None:
     """Exactly `size` bytes, though a leftover process changes the file or swaps in a link."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            if os.readlink(f"/proc/self/fd/{file.fileno()}") == path:
+            if os.readlink(str(file.fileno()), dir_fd=descriptors) == path:
                 while size and (block := file.read(min(size, _BLOCK))):
                     out.write(block)
                     size -= len(block)

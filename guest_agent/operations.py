@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from guest_agent import accounts, archive, groups, kernel, wire
-from guest_agent.taskroot import GRADERS_PROC, TaskRoot
+from guest_agent.taskroot import TaskRoot
 
 _RESTART_SEC = 1
 _LOOK_SEC = 0.05
@@ -131,12 +131,13 @@ def unpack(root: TaskRoot) -> None:
 
 
 def mount_bundle(root: TaskRoot) -> None:
-    """The task's side has no disk devices, so the disk is named by a descriptor."""
-    device = os.open(root.disks["bundle"], os.O_RDONLY)
-    root.enter(device, privileged=True)
+    """The task's side has no disk devices, so it is mounted here and then moved."""
+    flags = kernel.RDONLY | kernel.NOSUID | kernel.NODEV
+    kernel.mount(root.disks["bundle"], "/bundle", "erofs", flags)
+    root.enter(bundle := kernel.copy_mounts("/bundle"), privileged=True)
     if not os.path.ismount(wire.BUNDLE):
-        flags = kernel.RDONLY | kernel.NOSUID | kernel.NODEV
-        kernel.mount(f"/proc/self/fd/{device}", wire.BUNDLE, "erofs", flags)
+        os.makedirs(wire.BUNDLE, exist_ok=True)
+        kernel.attach(bundle, wire.BUNDLE)
 
 
 def make_folders(root: TaskRoot, modes: dict[str, int]) -> None:
@@ -162,18 +163,19 @@ def _remove(paths: list[str]) -> None:
 
 
 def collect(root: TaskRoot, rules: list[tuple[str, list[str]]]) -> None:
-    root.enter()
+    root.enter(descriptors := os.open("/proc/self/fd", os.O_PATH))
     with open(sys.stdout.fileno(), "wb", closefd=False) as out:
-        archive.send(rules, out)
+        archive.send(rules, out, descriptors)
 
 
 def settle(root: TaskRoot) -> list[str]:
     """Flush the disk, and name some of what is alive only in memory."""
     others = [pid for pid in groups.members() if pid != os.getpid()]
+    names = list(map(_process_name, others[:16]))
     root.enter()
     os.sync()
     shared = [f"/dev/shm/{name}" for name in os.listdir("/dev/shm")]
-    return [ascii(name)[1:-1] for name in [*map(_process_name, others[:16]), *shared[:16]]]
+    return [ascii(name)[1:-1] for name in [*names, *shared[:16]]]
 
 
 def await_rest(root: TaskRoot, seconds: float, argv: list[str]) -> None:
@@ -190,7 +192,7 @@ def _command_lines() -> list[bytes]:
     lines = []
     for pid in groups.members():
         with suppress(OSError):
-            lines.append(Path(f"{GRADERS_PROC}/{pid}/cmdline").read_bytes())
+            lines.append(Path(f"/proc/{pid}/cmdline").read_bytes())
     return lines
 
 

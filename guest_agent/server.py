@@ -46,5 +46,6 @@ class Server:
             done = attempt(partial(unforked, self._root, **arguments))
             streams.report_end(link, number, {"code": 0, **done})
         else:
+            self._root.place_next_job(is_tasks=operation in ("run", "serve_ssh"))
             work = partial(operations.BY_NAME[operation], self._root, **arguments)
             Job(link, number, work, arguments.get("has_input", False))

@@ -23,26 +23,31 @@ _DEVICES |= {"random": (1, 8), "urandom": (1, 9)}
 _DEVICE_LINKS = {"fd": "/proc/self/fd", "ptmx": "pts/ptmx"}
 _DEVICE_LINKS |= {"stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
 _INERT = NOSUID | NODEV | NOEXEC
-GRADERS_PROC = "/grader/proc"
+_GRADERS_PROC = "/grader/proc"
 _TASKS_INIT = 2
 """As the grader's side numbers it."""
 
 
 class TaskRoot:
     def __init__(self) -> None:
-        """Make the namespaces. Every process that the guest agent starts is born in them."""
+        """Make the namespaces, each with its first process."""
         kernel.bound_capabilities(_CAPABILITIES)
         kernel.hide_memory()
         kernel.unshare(kernel.CLONE_NEWPID | kernel.CLONE_NEWNS)
         _start_init(_prepare_graders_side)
         self._outside = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-        self._inside = os.open(f"{GRADERS_PROC}/{_TASKS_INIT}/ns/mnt", os.O_RDONLY)
-        _be_parent_to(_TASKS_INIT)
+        self._inside = os.open(f"{_GRADERS_PROC}/{_TASKS_INIT}/ns/mnt", os.O_RDONLY)
+        self._own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        self._pids = os.open(f"{_GRADERS_PROC}/{_TASKS_INIT}/ns/pid", os.O_RDONLY)
         self.disks = {
             serial.read_text(): f"/dev/{serial.parent.name}"
             for serial in Path("/sys/block").glob("*/serial")
         }
         self._layers: list[str] = []
+
+    def place_next_job(self, *, is_tasks: bool) -> None:
+        """The guest agent's own jobs are born where no process of the task's can signal them."""
+        kernel.beget_in(self._pids if is_tasks else self._own_pids)
 
     def enter(self, *needed: int, privileged: bool = False) -> None:
         """For a job, which then has no more than the task's root: its paths may be traps."""
@@ -87,7 +92,7 @@ class TaskRoot:
         A `kept` folder starts as the image has it. All that is started from here on is there.
         """
         self._mount_disks()
-        private = {"/proc": kernel.copy_mounts(GRADERS_PROC)}
+        private = {"/proc": kernel.copy_mounts(_GRADERS_PROC)}
         for number, path in enumerate([*kept, *emptied, *files]):
             below = [f"/{layer}{path}" for layer in self._layers if path in kept]
             home = f"/scratch/private/{number}"
@@ -101,7 +106,7 @@ class TaskRoot:
                 kernel.attach(mounts, path)
             self._inside = os.open("self/ns/mnt", os.O_RDONLY, dir_fd=proc)
         os.close(proc)
-        _be_parent_to(1)
+        self._pids = os.open(f"{_GRADERS_PROC}/1/ns/pid", os.O_RDONLY)
 
     def _mount_disks(self) -> None:
         for layer in self._layers:
@@ -144,12 +149,6 @@ def _pin(name: str, *, is_file: bool) -> None:
     kernel.mount(name, name, flags=BIND)
 
 
-def _be_parent_to(init: int) -> None:
-    """Processes that are started from now on are born in the namespace of this one."""
-    with open(f"{GRADERS_PROC}/{init}/ns/pid") as namespace:
-        kernel.beget_in(namespace.fileno())
-
-
 def _start_init(prepare: Callable[[], None]) -> None:
     """The first process of a PID namespace keeps it open and reaps orphans."""
     done, doing = os.pipe()
@@ -170,7 +169,7 @@ def _start_init(prepare: Callable[[], None]) -> None:
 
 
 def _prepare_graders_side() -> None:
-    _mount_proc(GRADERS_PROC)
+    _mount_proc(_GRADERS_PROC)
     kernel.unshare(kernel.CLONE_NEWPID)
     _start_init(_prepare_tasks_side)
 

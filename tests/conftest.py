@@ -13,6 +13,7 @@ import pytest
 from hypothesis import settings
 
 from appliance.host.state import VARIABLE
+from tests.harbor.tasks import changed
 from tests.models.server import ModelServer
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -122,3 +123,13 @@ def make_task(tmp_path):
         return folder
 
     return make
+
+
+@pytest.fixture
+def copy_task(tmp_path):
+    """A changed copy of a fixture in Harbor's form, or of the one named `yaml`."""
+
+    def copy(files=None, fixture="plain", name="sample"):
+        return changed(tmp_path / "my tâches" / name, files or {}, fixture)
+
+    return copy

@@ -143,6 +143,7 @@ class NewRun(_Form):
             yield self.field("Budget, $", "budget", "none")
             yield self.field("Name", "run-id", "a random one")
             yield Checkbox("Allow a model without KVM", id="allow-emulation", compact=True)
+            yield Checkbox("Use stand-ins for base images", id="stand-ins", compact=True)
             yield Static(classes="note")
             with Horizontal(classes="buttons"):
                 yield Button("Show the plan", compact=True, action="screen.plan")

@@ -161,7 +161,8 @@ def _solver(episode: Episode, original: Original, snapshot: Snapshot) -> Bluepri
     def image(key: str) -> Image:
         found = episode.held.enter_context(episode.engine.library.lease(key))
         used = [original.lock.image, *(machine.image for machine in original.lock.machines)]
-        if provenance.of_image(found) not in used:
+        then = {each.input_identity: each.prepared_identity for each in filter(None, used)}
+        if then.get(digests.PREFIX + key, found.record.digest) != found.record.digest:
             raise HostError(f"image {digests.short(key)} was rebuilt since the snapshot was taken")
         return found
 

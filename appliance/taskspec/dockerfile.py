@@ -16,7 +16,7 @@ HEREDOCS = "ale-heredocs"
 
 _HEREDOC = re.compile(r"""\d*<<(?P<tabs>-?)(?P<quote>["']?)(?P<name>[^\s<"']+)(?P=quote)""")
 _WORD = re.compile(r"""(?:[^\s"'\\]|\\.|"(?:[^"\\]|\\.)*"|'[^']*')+""")
-_FLAGS = re.compile(r"(?:--\S+\s+)*")
+_FLAGS = re.compile(r"(?:--\S+\s*)*")
 _FROM_FLAG = re.compile(r"(?<=[-,=]from=)[^\s,]+")
 _ONLY_FOR_CACHING = re.compile(r"--link(=\w+)?\s+")
 _PLATFORM = {"PLATFORM": "linux/amd64", "OS": "linux", "ARCH": "amd64"}
@@ -120,9 +120,8 @@ def _parse(text: str) -> Iterator[_Instruction]:
 def _instruction(line: int, text: str, lines: Iterator[tuple[int, str]]) -> _Instruction:
     keyword, *others = text.split(maxsplit=1)
     keyword, rest = keyword.upper(), "".join(others)
-    if not rest:
+    if (flags := rest[: len(rest) - len(_FLAGS.sub("", rest, 1))]) == rest:
         raise BuildError(f"line {line} of the Dockerfile: nothing follows {keyword:.40}")
-    flags = rest[: len(rest) - len(_FLAGS.sub("", rest, 1))]
     words = _WORD.findall(rest) if "<<" in rest and keyword in ("RUN", "COPY", "ADD") else []
     heredocs = [_heredoc(m, lines, line) for m in map(_HEREDOC.fullmatch, words) if m]
     return _Instruction(line, keyword, flags, rest.removeprefix(flags), heredocs)

@@ -15,6 +15,7 @@ from appliance.documents import write_atomically
 from appliance.host.state import State
 from appliance.runs.live import read_live
 from tests import atif
+from tests.harbor.tasks import STUB_DNS
 from tests.rig import Rig, scratch_state
 
 
@@ -224,3 +225,13 @@ def detached(ale):
     yield start
     for live in filter(None, (run.live for run in runs)):
         os.kill(live.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def harbor(graded):
+    """Run a task that names a public base. Nothing is pulled, and no name is looked up outside."""
+
+    def run(task, agent="oracle", *options, **more):
+        return graded("run", task, "--agent", agent, "--stand-ins", *options, **STUB_DNS, **more)
+
+    return run

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -32,7 +31,7 @@ async def test_qemu_is_unprivileged_under_seccomp_and_has_no_network(warm_state)
         _, devices = await shell(
             machine, "cat /sys/bus/virtio/devices/*/device; ls /sys/bus/pci/devices"
         )
-        assert sorted(devices.split()) == ["0x0002"] * 4 + ["0x0003"]  # four disks, one channel
+        assert sorted(devices.split()) == ["0x0002"] * 5 + ["0x0003"]  # five disks, one channel
 
 
 async def test_qemu_sees_its_own_files_and_no_others(warm_state, tmp_path):
@@ -85,14 +84,14 @@ def test_where_forks_fail_machines_cold_boot_and_the_runlock_says_so(
 
 async def test_the_self_test_fails_forks_with_a_wrong_clock(private_state, monkeypatch):
     shutil.rmtree(private_state.root / "templates")
-    wake = Machine.wake
+    ask = Machine._ask
 
-    async def wake_forks_an_hour_late(self):
-        if self.hardware.memory != "fork":
-            return await wake(self)
-        return await self._ask("wake", entropy=os.urandom(32).hex(), now=time.time() - 3600)
+    async def wake_forks_an_hour_late(self, operation, **arguments):
+        if (operation, self.hardware.memory) == ("wake", "fork"):
+            arguments["now"] -= 3600
+        return await ask(self, operation, **arguments)
 
-    monkeypatch.setattr(Machine, "wake", wake_forks_an_hour_late)
+    monkeypatch.setattr(Machine, "_ask", wake_forks_an_hour_late)
     async with Rig.open(private_state) as rig:
         assert "wrong time" in (await rig.hypervisor.template(1, MEMORY_MB)).self_test_failure
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from appliance import digests
+from tests.harbor.tasks import FIXTURES, STUB_DNS
 from tests.models.wire import INPUT, Say
 
 EQUIPPED = Path(__file__).parents[1] / "fixtures/equipped"
@@ -110,6 +111,25 @@ def test_a_program_needs_no_c_library_in_the_image_and_stops_at_its_turn_limit(
     manifest.write_text(manifest.read_text().replace("memory_mb = 1024", "memory_mb = 2048"))
     episode = run(name, task, "--max-turns", 1, commands=[SOLVE, "rm answer.txt"], status=2)
     assert (episode.outcome, len(model.calls)) == (("budget_exceeded", 1), 1)
+
+
+@slow
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_works_as_root_in_a_harbor_task_with_a_sidecars_server(
+    run, copy_task, model, name
+):
+    has_sse = name != "codex-cli"
+    manifest = (FIXTURES / "compose/task.toml").read_text().replace("768", "1792")
+    if has_sse:
+        model.script += PROGRAMS[name][2]("shop", "order")
+    else:
+        manifest = re.sub(r"(?s)\[\[environment.mcp_servers.*?\n\n", "", manifest)
+    order = (
+        "exec 3<>/dev/tcp/shop/8000; printf 'POST /orders HTTP/1.0\\nContent-Length:3\\n\\ntea' >&3"
+    )
+    task = copy_task({"task.toml": manifest}, "compose")
+    episode = run(name, task, "--stand-ins", commands=[f"{order}; cat <&3"], **STUB_DNS)
+    assert episode.read("artifacts/0/orders.txt") == f"stock{' nothing' * has_sse} tea\n"
 
 
 def test_a_machine_too_small_for_a_program_is_refused(ale, make_task, model):

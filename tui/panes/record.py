@@ -14,6 +14,8 @@ from tui.panes.base import Pane
 
 _SHOWN_APART = ("anchor", "anchor_recorded", "full_at", "ratio")
 
+_MOST_REWARDS = 40
+
 
 class _OnceSigned(Pane):
     waiting = ""
@@ -50,6 +52,13 @@ class Verdict(_OnceSigned):
                 + cells.reward(reward).pad_right(2)
                 + cells.bar(reward, 30, cells.GOOD),
             )
+        for name, value in list((result.rewards or {}).items())[:_MOST_REWARDS]:
+            if name != "reward":
+                feed.add(f"{name} = {value:g}", label=label(""))
+        for step in self.stored.lock.steps:
+            scores = list((step.rewards or {}).items())[:_MOST_REWARDS]
+            said = ", ".join(f"{name} {value:g}" for name, value in scores)
+            feed.add(f"{step.name}: {said or 'not graded'}", label=label("step"))
         if metric in metrics:
             feed.add(f"{metric} = {metrics[metric]:.6g}", "bold", label("metric"))
         for name, about in (
@@ -127,6 +136,7 @@ def _essentials(stored: api.Stored) -> list[tuple[str, str]]:
         "task": f"{lock.task.name}  {lock.task.content_digest:.19}",
         "agent": f"{lock.agent.harness} {lock.agent.version}  {lock.agent.model or ''}",
         "image": lock.image and f"{lock.image.name}  {lock.image.prepared_identity:.19}",
+        "stand-ins": ", ".join(sorted({n for m in lock.machines for n in m.image.stand_ins})),
         "host": lock.host
         and f"{'emulated' if lock.host.accelerator == 'tcg' else 'KVM'}, QEMU {lock.host.qemu}",
         "policy": f"{lock.policy.name}  {lock.policy.digest:.19}",
