@@ -28,8 +28,9 @@ def validate(
     """Check that doing nothing scores 0 and the reference solution 1."""
     from appliance.cli.results import report_validation
     from appliance.runs import validation
-    from appliance.runs.planning import passed_variables, run_folder
+    from appliance.runs.planning import run_folder
     from appliance.taskspec.load import load_tasks
+    from appliance.taskspec.variables import passed_variables
 
     loaded = load_tasks(tasks, passed_variables(env))
     folder = run_folder(runs_dir, prefix="validate-")
@@ -55,7 +56,7 @@ def regrade(
     from appliance.cli.results import report_episodes
     from appliance.records.checks import locate_episode
     from appliance.runs import regrading
-    from appliance.runs.planning import passed_variables
+    from appliance.taskspec.variables import passed_variables
 
     folder, passed = locate_episode(episode, runs_dir), passed_variables(env)
     again = _with_engine(

@@ -30,7 +30,7 @@ def build(
     from appliance.cli.signals import run_until_signalled
     from appliance.host.state import State
     from appliance.runs.building import build_images
-    from appliance.runs.planning import passed_variables
+    from appliance.taskspec.variables import passed_variables
 
     with show_progress() as listener:
         work = build_images(

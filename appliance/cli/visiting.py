@@ -44,9 +44,9 @@ def shell(
     from appliance.records.checks import locate_episode
     from appliance.records.stored import Stored
     from appliance.runs import remote, visits
-    from appliance.runs.planning import passed_variables
     from appliance.runs.shell import Visit, enter, one_time_key
     from appliance.taskspec.load import is_task, load_task
+    from appliance.taskspec.variables import passed_variables
 
     def errand(visit: Visit) -> int:
         for here, _, there in (each.partition(":") for each in put or ()):

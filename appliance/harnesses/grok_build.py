@@ -25,6 +25,7 @@ _USELESS_TOOLS = "ask_user_question,enter_plan_mode,exit_plan_mode,image_edit,se
 class GrokBuild(Program):
     name = "grok-build"
     dialects = tuple(_BACKENDS)
+    mcp_transports = ("stdio", "streamable-http")
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
     def launch(self, task: Brief, model: ModelAccess) -> Launch:
@@ -43,9 +44,7 @@ class GrokBuild(Program):
             "features": dict.fromkeys(_NEED_ITS_MAKER + _FOR_ITS_DISPLAY, False),
             "harness": {"disable_codebase_upload": True},
             "mcp_servers": {
-                server.name: mcp_address(server)
-                | present(type=server.transport == "sse" and "sse")
-                | {"startup_timeout_sec": MCP_START_SEC}
+                server.name: mcp_address(server) | {"startup_timeout_sec": MCP_START_SEC}
                 for server in task.mcp_servers
             },
         }

@@ -5,10 +5,10 @@ The host's own Python runs this inside `buildah unshare`, so it uses only the st
 """
 
 import json
+import math
 import os
 import shutil
 import signal
-import stat
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -50,41 +50,44 @@ def _write(disk: str, root: str, excluded: list[str]) -> None:
 
 
 class _Difference:
-    """A file is the base's own as long as the time of its last change is."""
+    """A path is the base's own, with all below it, unless a later layer has it."""
 
     def __init__(self, root: str, base: str) -> None:
-        self.unchanged: dict[str, int] = {}
-        """The bytes below each largest path that is as in the base."""
+        self.unchanged: dict[str, float] = {}
+        """With each one's size. A folder counts as the largest."""
         self.deleted: list[str] = []
-        self._root, self._base = root, base
-        self._compare("")
-
-    def _compare(self, folder: str) -> int | None:
-        """The folder's size, if nothing in it differs."""
-        ours, theirs = (_listing(f"{top}/{folder}") for top in (self._root, self._base))
-        same, is_whole = {}, ours.keys() == theirs.keys()
-        for name, old in theirs.items():
-            new, path = ours.get(name), folder + name
-            if not new or stat.S_IFMT(new.st_mode) != stat.S_IFMT(old.st_mode):
-                self.deleted.append(path)
-                continue
-            size = self._compare(f"{path}/") if stat.S_ISDIR(new.st_mode) else new.st_size
-            if size is not None and _identity(new) == _identity(old):
-                same[path] = size
-        if is_whole and folder and len(same) == len(ours):
-            return sum(same.values())
-        self.unchanged |= same
-        return None
+        added = _layers(root) - _layers(base)
+        pending = [("", [str(layer) for layer in added])]
+        while pending:
+            folder, layers = pending.pop()
+            touched = {layer: _listing(f"{layer}/{folder}") for layer in layers}
+            ours = _listing(f"{root}/{folder}")
+            for name, old in _listing(f"{base}/{folder}").items():
+                path, is_folder = folder + name, _is_folder(old)
+                having = [layer for layer, names in touched.items() if name in names]
+                if name not in ours or _is_folder(ours[name]) != is_folder:
+                    self.deleted.append(path)
+                elif not having:
+                    size = old.stat(follow_symlinks=False).st_size
+                    self.unchanged[path] = math.inf if is_folder else size
+                elif is_folder:
+                    below = [layer for layer in having if _is_folder(touched[layer][name])]
+                    pending.append((f"{path}/", below))
 
 
-def _listing(folder: str) -> dict[str, os.stat_result]:
+def _layers(root: str) -> set[Path]:
+    """As the overlay driver of containers/storage lists them beside a mount."""
+    container = Path(root).parent
+    return {container.parent / link for link in (container / "lower").read_text().split(":")}
+
+
+def _listing(folder: str) -> "dict[str, os.DirEntry[str]]":
     with os.scandir(folder) as entries:
-        return {entry.name: entry.stat(follow_symlinks=False) for entry in entries}
+        return {entry.name: entry for entry in entries}
 
 
-def _identity(status: os.stat_result) -> tuple[int, ...]:
-    times = status.st_mtime_ns, status.st_ctime_ns
-    return status.st_mode, status.st_uid, status.st_gid, status.st_size, *times
+def _is_folder(entry: "os.DirEntry[str]") -> bool:
+    return entry.is_dir(follow_symlinks=False)
 
 
 def _find_python(container: str) -> list[str]:

@@ -1,10 +1,8 @@
 """From an experiment to its episodes. Whatever can be refused without a machine is refused here."""
 
-import os
 import re
 import secrets
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,19 +25,13 @@ from appliance.runs.slot import Slot
 from appliance.taskspec.load import load_tasks
 from appliance.taskspec.model import Task
 from appliance.taskspec.sets import TaskSet, load_set
+from appliance.taskspec.variables import passed_variables
 
 
 def run_folder(runs_dir: Path, run_id: str | None = None, prefix: str = "") -> Path:
     if run_id is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", run_id):
         raise AleError(f"{run_id!r} cannot name a run; use letters, digits and ._-")
     return runs_dir / (run_id or prefix + secrets.token_hex(4))
-
-
-def passed_variables(names: Sequence[str] | None) -> dict[str, str]:
-    """The only variables of the operator's that a task may read."""
-    if missing := [name for name in names or () if name not in os.environ]:
-        raise AleError(f"--env takes the name of a variable that is set, and {missing[0]} is not")
-    return {name: os.environ[name] for name in names or ()}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from appliance.errors import RefusedError
 from appliance.harnesses.agent import Agent
 from appliance.imaging.library import BuildLog
 from appliance.runs.experiment import Experiment
-from appliance.runs.planning import passed_variables
+from appliance.taskspec.variables import passed_variables
 from appliance.vm import accelerator
 
 

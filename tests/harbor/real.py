@@ -1,6 +1,5 @@
 """The real `harbor` package, in an environment of its own: it needs Python 3.12."""
 
-import asyncio
 import json
 import os
 import subprocess
@@ -8,21 +7,13 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from appliance import digests
+from appliance import digests, shipped
 from appliance.host import locks
 
 HERE = Path(__file__).parent
 LOCK = HERE / "requirements.lock"
+PYTHON = shipped.IMAGES / "stand-ins/python/install_python.py"
 QUIET = {"HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-
-
-async def _install_python(prefix):
-    from rattler import VirtualPackage, install, solve
-
-    records = await solve(
-        ["conda-forge"], ["python 3.12.*"], virtual_packages=VirtualPackage.detect()
-    )
-    await install(records, prefix, show_progress=False)
 
 
 @cache
@@ -30,7 +21,7 @@ def _programs():
     prefix = Path(sys.prefix, f"harbor-{digests.short(digests.of_file(LOCK))}")
     with locks.exclusive(prefix.parent):
         if not (prefix / "bin/harbor").exists():
-            asyncio.run(_install_python(prefix))
+            subprocess.run([sys.executable, PYTHON, "3.12", prefix], check=True)
             uv = [Path(sys.executable).with_name("uv"), "pip", "install", "--quiet", "--no-deps"]
             subprocess.run([*uv, "--python", prefix / "bin/python", "-r", LOCK], check=True)
     return prefix / "bin"

@@ -118,17 +118,15 @@ def test_a_program_needs_no_c_library_in_the_image_and_stops_at_its_turn_limit(
 def test_a_program_works_as_root_in_a_harbor_task_with_a_sidecars_server(
     run, copy_task, model, name
 ):
-    has_sse = name != "codex-cli"
+    has_sse = name in ("claude-code", "openclaw-cli")
     manifest = (FIXTURES / "compose/task.toml").read_text().replace("768", "1792")
     if has_sse:
         model.script += PROGRAMS[name][2]("shop", "order")
     else:
         manifest = re.sub(r"(?s)\[\[environment.mcp_servers.*?\n\n", "", manifest)
-    order = (
-        "exec 3<>/dev/tcp/shop/8000; printf 'POST /orders HTTP/1.0\\nContent-Length:3\\n\\ntea' >&3"
-    )
+    order = "from urllib.request import urlopen; urlopen('http://shop:8000/orders', b'tea')"
     task = copy_task({"task.toml": manifest}, "compose")
-    episode = run(name, task, "--stand-ins", commands=[f"{order}; cat <&3"], **STUB_DNS)
+    episode = run(name, task, "--stand-ins", commands=[f'python3 -c "{order}"'], **STUB_DNS)
     assert episode.read("artifacts/0/orders.txt") == f"stock{' nothing' * has_sse} tea\n"
 
 

@@ -1,6 +1,7 @@
 """Install conda-forge's Node.js into the bundle: Debian's is too old for OpenClaw."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -13,3 +14,4 @@ async def main(version: str) -> None:
 
 
 asyncio.run(main(sys.argv[1]))
+os._exit(0)  # rattler's threads sometimes abort an interpreter that is shutting down

@@ -5,7 +5,7 @@ RUN apt-get update \
     && pip install --no-cache-dir py-rattler==0.30.2
 COPY install_python.py place.sh /tmp/
 ARG VERSION
-RUN python3 /tmp/install_python.py "$VERSION" && sh /tmp/place.sh "$VERSION"
+RUN python3 /tmp/install_python.py "$VERSION" /opt/python && sh /tmp/place.sh "$VERSION"
 
 FROM debian:$SUITE
 ARG SIZE
