@@ -15,6 +15,7 @@ _OPEN_FILES = (65536, 1 << 20)
 _SETTINGS = {
     "fs/protected_hardlinks": 1,
     "fs/protected_symlinks": 1,
+    "kernel/dmesg_restrict": 1,
     "kernel/io_uring_disabled": 2,
     "kernel/modules_disabled": 1,
     "net/ipv4/ping_group_range": "0 2147483647",

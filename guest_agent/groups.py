@@ -65,6 +65,11 @@ def are_graders(ids: Callable[[], list[int]]) -> bool:
     return bool(_before_graders) and min(ids(), default=0) > _before_graders[0]
 
 
+def leave() -> None:
+    """For a job that must outlast a task's memory running out."""
+    (_ROOT / "cgroup.procs").write_text("0")
+
+
 def members() -> list[int]:
     """Every live process of every job, as the caller's PID namespace numbers them."""
     pids: list[int] = []

@@ -20,6 +20,7 @@ _HERE, _CLONE_TREE, _FROM_DESCRIPTOR = -100, 0x8001 | os.O_CLOEXEC, 4
 _CAPABILITIES_3 = 0x20080522
 _SYS_BPF = 321
 _PR_SET_DUMPABLE = 4
+_PR_SET_SECCOMP, _A_FILTER = 22, 2
 _PR_CAPBSET_DROP = 24
 _PR_SET_NO_NEW_PRIVS = 38
 _RNDADDENTROPY = 0x40085203
@@ -77,8 +78,24 @@ def close_all_but(*kept: int) -> None:
         os.closerange(low + 1, high)
 
 
-def _prctl(option: int, value: int) -> None:
-    _check(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))), "prctl")
+def _prctl(option: int, value: int, more: int = 0) -> None:
+    _check(_libc.prctl(option, *map(ctypes.c_ulong, (value, more, 0, 0))), "prctl")
+
+
+def filter_calls(code: bytes) -> None:
+    rows = ctypes.create_string_buffer(code)
+    program = ctypes.create_string_buffer(struct.pack("HQ", len(code) // 8, ctypes.addressof(rows)))
+    _prctl(_PR_SET_SECCOMP, _A_FILTER, ctypes.addressof(program))
+
+
+def fanotify(flags: int) -> int:
+    return _check(
+        _libc.fanotify_init(flags, os.O_RDONLY | os.O_CLOEXEC | os.O_NONBLOCK), "fanotify"
+    )
+
+
+def mark(notifier: int, how: int, events: int, path: str) -> None:
+    _check(_libc.fanotify_mark(notifier, how, ctypes.c_uint64(events), _HERE, path.encode()), path)
 
 
 def bound_capabilities(kept: set[int]) -> None:

@@ -14,6 +14,8 @@ from pathlib import Path
 
 from guest_agent import accounts, archive, groups, kernel, wire
 from guest_agent.taskroot import TaskRoot
+from guest_agent.watch import past
+from guest_agent.watch.operation import watch
 
 _RESTART_SEC = 1
 _LOOK_SEC = 0.05
@@ -39,10 +41,19 @@ def wake(
     print("guest agent: the machine is awake", flush=True)
 
 
-def partition(root: TaskRoot, kept: list[str], emptied: list[str], files: list[str]) -> None:
-    with groups.frozen():
-        root.partition(kept, emptied, files)
+def partition(
+    root: TaskRoot, kept: list[str], emptied: list[str], files: list[str], is_hidden: bool
+) -> None:
+    if is_hidden:
+        with groups.frozen():
+            root.partition(kept, emptied, files)
     groups.begin_graders()
+
+
+def begin(root: TaskRoot) -> None:
+    """Whatever changes from now on is the agent's doing."""
+    root.mount_disks_outside()
+    past.note_the_beginning()
 
 
 def account(root: TaskRoot, user: str) -> accounts.Account | None:
@@ -62,7 +73,7 @@ def run(
     may_gain_privileges: bool = False,
     restart: str = "no",
 ) -> None:
-    root.enter()
+    root.enter_confined()
     while restart != "no" and (child := os.fork()):
         if not os.waitpid(child, 0)[1] and restart == "on-failure":
             return
@@ -90,7 +101,7 @@ def _execute(argv: list[str], account: accounts.Account, cwd: str, env: dict[str
 
 def serve_ssh(root: TaskRoot, host_key: str, visitor: str, port: int, env: dict[str, str]) -> None:
     """The keys go in memory, in a folder that only root can write."""
-    root.enter()
+    root.enter_confined()
     folder = Path(f"/dev/.visit-{port}")
     folder.mkdir(exist_ok=True)
     (folder / "authorized_keys").write_text(visitor)
@@ -206,7 +217,7 @@ def _process_name(pid: int) -> str:
 BY_NAME: dict[str, Callable[..., object]] = {
     operation.__name__: operation
     for operation in (
-        *(account, run, serve_ssh, await_rest, settle),
+        *(account, run, serve_ssh, await_rest, begin, settle, watch),
         *(unpack, mount_bundle, make_folders, remove, collect),
     )
 }

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from guest_agent import kernel, wire
+from guest_agent import kernel, seccomp, wire
 from guest_agent.kernel import BIND, MOVE, NOATIME, NODEV, NOEXEC, NOSUID, RDONLY, REMOUNT
 
 # Docker's default set, less MKNOD: chown, dac_override, fowner, fsetid, kill, setgid, setuid,
@@ -43,7 +43,7 @@ class TaskRoot:
             serial.read_text(): f"/dev/{serial.parent.name}"
             for serial in Path("/sys/block").glob("*/serial")
         }
-        self._layers: list[str] = []
+        self.layers: list[str] = []
 
     def place_next_job(self, *, is_tasks: bool) -> None:
         """The guest agent's own jobs are born where no process of the task's can signal them."""
@@ -54,7 +54,16 @@ class TaskRoot:
         kernel.enter_mounts(self._inside)
         kernel.close_all_but(wire.REPORT_FD, *needed)
         if not privileged:
-            kernel.keep_capabilities(_CAPABILITIES)
+            self.drop_privileges()
+
+    def enter_confined(self) -> None:
+        """For a job that becomes one of the task's own processes."""
+        self.enter(privileged=True)
+        seccomp.confine()
+        self.drop_privileges()
+
+    def drop_privileges(self) -> None:
+        kernel.keep_capabilities(_CAPABILITIES)
 
     @contextmanager
     def _visit(self) -> Iterator[None]:
@@ -69,9 +78,9 @@ class TaskRoot:
 
         A new disk is given `files`. A machine that resumes with its memory has its root already.
         """
-        if self._layers:
+        if self.layers:
             return
-        self._layers = layers
+        self.layers = layers
         with self._visit():
             self._mount_disks()
             is_new = not Path("/scratch/upper").exists()
@@ -91,10 +100,10 @@ class TaskRoot:
 
         A `kept` folder starts as the image has it. All that is started from here on is there.
         """
-        self._mount_disks()
+        self.mount_disks_outside()
         private = {"/proc": kernel.copy_mounts(_GRADERS_PROC)}
         for number, path in enumerate([*kept, *emptied, *files]):
-            below = [f"/{layer}{path}" for layer in self._layers if path in kept]
+            below = [f"/{layer}{path}" for layer in self.layers if path in kept]
             home = f"/scratch/private/{number}"
             private[path] = kernel.copy_mounts(_make_private(home, below, is_file=path in files))
         proc = os.open("/proc", os.O_PATH)
@@ -108,8 +117,12 @@ class TaskRoot:
         os.close(proc)
         self._pids = os.open(f"{_GRADERS_PROC}/1/ns/pid", os.O_RDONLY)
 
+    def mount_disks_outside(self) -> None:
+        if not os.path.ismount("/scratch"):
+            self._mount_disks()
+
     def _mount_disks(self) -> None:
-        for layer in self._layers:
+        for layer in self.layers:
             kernel.mount(self.disks[layer], f"/{layer}", "erofs", RDONLY)
         kernel.mount(self.disks["scratch"], "/scratch", "ext4", NOATIME, "noinit_itable")
 

@@ -27,10 +27,10 @@ def validate(
 ) -> None:
     """Check that doing nothing scores 0 and the reference solution 1."""
     from appliance.cli.results import report_validation
+    from appliance.policy.caps import passed_variables
     from appliance.runs import validation
     from appliance.runs.planning import run_folder
     from appliance.taskspec.load import load_tasks
-    from appliance.taskspec.variables import passed_variables
 
     loaded = load_tasks(tasks, passed_variables(env))
     folder = run_folder(runs_dir, prefix="validate-")
@@ -54,9 +54,9 @@ def regrade(
 ) -> None:
     """Grade an episode's snapshot again, as a new signed record."""
     from appliance.cli.results import report_episodes
+    from appliance.policy.caps import passed_variables
     from appliance.records.checks import locate_episode
     from appliance.runs import regrading
-    from appliance.taskspec.variables import passed_variables
 
     folder, passed = locate_episode(episode, runs_dir), passed_variables(env)
     again = _with_engine(

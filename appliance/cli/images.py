@@ -29,8 +29,8 @@ def build(
     from appliance.cli.progress import show_progress
     from appliance.cli.signals import run_until_signalled
     from appliance.host.state import State
+    from appliance.policy.caps import passed_variables
     from appliance.runs.building import build_images
-    from appliance.taskspec.variables import passed_variables
 
     with show_progress() as listener:
         work = build_images(

@@ -1,6 +1,9 @@
 """The entry point, and the exit status of each kind of failure."""
 
+import os
 import sys
+from contextlib import suppress
+from itertools import takewhile
 from typing import Annotated
 
 import typer
@@ -21,6 +24,10 @@ from appliance.cli import (
 )
 from appliance.cli.output import ExitStatus, complain
 from appliance.errors import AleError
+
+_CHANGES = {"run", "validate", "regrade", "shell", "audit", "export", "gc"}
+_CHANGES |= {"image build", "image load", "image rm", "key rotate", "key trust", "key revoke"}
+_CHANGES |= {"snapshot pin", "snapshot unpin", "snapshot rm", "board add", "board attest"}
 
 app = typer.Typer(
     help="Run agents on benchmark tasks in virtual machines, grade them unseen, sign the result.",
@@ -62,8 +69,20 @@ def _options(
     pass
 
 
+def _log_action(arguments: list[str]) -> None:
+    """A command that changes something is logged before it does. Steering is, by its run."""
+    is_idle = {"-h", "--help", "--dry-run"} & set(takewhile("--".__ne__, arguments))
+    if not is_idle and {" ".join(arguments[:length]) for length in (1, 2)} & _CHANGES:
+        from appliance.host.state import State
+        from appliance.policy.operators import log_action
+
+        with suppress(PermissionError):  # then it cannot change that state either
+            log_action(State.locate(), os.getuid(), arguments[0], arguments=arguments[1:])
+
+
 def main() -> None:
     try:
+        _log_action(sys.argv[1:])
         app()
     except AleError as error:
         complain(str(error))

@@ -54,4 +54,6 @@ def keyring() -> "Keyring":
 def trusted_keys(given: list[str] | None) -> list["PublicKey"]:
     from appliance.records.keys import PublicKey
 
-    return list(map(PublicKey.parse, given)) if given else keyring().trusted()
+    return (
+        [keyring().marked(PublicKey.parse(key)) for key in given] if given else keyring().trusted()
+    )

@@ -42,6 +42,18 @@ def trust(
     _print_key(key, f"now trusting key {key.id[:12]}", as_json)
 
 
+@key_app.command()
+def revoke(
+    key: Annotated[str, Argument(help=f"The start of its id. Or: {options.A_KEY}")],
+    as_json: options.Json = False,
+) -> None:
+    """Reject everything that a key has signed. If it is this host's, a new one takes its place."""
+    revoked = options.keyring().revoke(key)
+    _print_key(
+        revoked, f"revoked key {revoked.id[:12]}; what it signed no longer verifies", as_json
+    )
+
+
 @key_app.command("list")
 def list_keys(as_json: options.Json = False) -> None:
     """List the trusted keys."""
@@ -50,7 +62,10 @@ def list_keys(as_json: options.Json = False) -> None:
     if as_json:
         print_json([_fields(key) | {"signing": key == signing} for key in keyring.trusted()])
         return
-    rows = [(k.id[:12], k.raw.hex(), "signing" if k == signing else "") for k in keyring.trusted()]
+    rows = [
+        (k.id[:12], k.raw.hex(), "signing" if k == signing else "revoked" * k.is_revoked)
+        for k in keyring.trusted()
+    ]
     print_table(("ID", "PUBLIC KEY", ""), rows, "no key is trusted")
 
 
@@ -85,7 +100,7 @@ def verify(
 
 
 def _fields(key: "PublicKey") -> dict[str, object]:
-    return {"id": key.id, "hex": key.raw.hex(), "pem": key.pem}
+    return {"id": key.id, "hex": key.raw.hex(), "pem": key.pem, "revoked": key.is_revoked}
 
 
 def _print_key(key: "PublicKey", text: str, as_json: bool) -> None:

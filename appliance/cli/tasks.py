@@ -86,9 +86,9 @@ def make_set(
     as_json: options.Json = False,
 ) -> None:
     """Write a task set: these tasks exactly as they are now, with their anchors."""
+    from appliance.policy.caps import passed_variables
     from appliance.taskspec import sets
     from appliance.taskspec.load import load_tasks
-    from appliance.taskspec.variables import passed_variables
 
     made = sets.make_set(
         name, version, load_tasks(tasks, passed_variables(env)), out, private=private

@@ -40,13 +40,13 @@ def shell(
     from appliance.cli.progress import show_progress
     from appliance.cli.signals import run_until_signalled
     from appliance.host.state import State
+    from appliance.policy.caps import passed_variables
     from appliance.policy.model import load_policy
     from appliance.records.checks import locate_episode
     from appliance.records.stored import Stored
     from appliance.runs import remote, visits
     from appliance.runs.shell import Visit, enter, one_time_key
     from appliance.taskspec.load import is_task, load_task
-    from appliance.taskspec.variables import passed_variables
 
     def errand(visit: Visit) -> int:
         for here, _, there in (each.partition(":") for each in put or ()):

@@ -22,9 +22,8 @@ from appliance.records.trajectory import Trajectory
 async def let_act(agent: Agent, stager: Stager) -> Failure | None:
     """How the agent failed, or None if it stopped by itself."""
     episode, rules = stager.episode, stager.episode.engine.policy.rules
-    allowed = episode.deadline(
-        "agent", episode.step.agent_timeout_sec, scaled=agent.harness.is_reference
-    )
+    asked = min(episode.step.agent_timeout_sec, rules.time.max_agent_sec)
+    allowed = episode.deadline("agent", asked, scaled=agent.harness.is_reference)
     room, instruction = rules.output.trajectory_mb * limits.MIB, episode.step.instruction
     if trajectory := episode.trajectory:
         trajectory.instruct(instruction)
@@ -62,6 +61,7 @@ async def _take_turn(
         stops: list[asyncio.Future[Any]] = [clock.has_run_out]
         if agent.harness.bundle:
             await session.machine.mount_bundle()
+        await session.machine.begin_agent()
         if agent.model:
             # Only now, as the HTTP client is slow to load.
             from appliance.episode.model import as_the_gateway_saw_it, open_gateway

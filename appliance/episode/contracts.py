@@ -1,7 +1,7 @@
 """What a grader of each form is given, how it is started, and where its verdict is."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from appliance.episode import provenance, verdict
@@ -24,16 +24,31 @@ class Contract:
     variables: Mapping[str, str]
     outputs: list[Artifact]
     read: Callable[[Path], Verdict]
+    private: list[str]
+    """The grader's own folders."""
+    library: list[str] = field(default_factory=list)
+    """Where `ale_verify` is, which anyone may read."""
     minds_exit_code: bool = True
 
 
+async def _hide(stager: Stager, kept: list[str], emptied: list[str], files: list[str]) -> bool:
+    """Put a shared grader where the processes of an agent that was root cannot follow."""
+    episode, account = stager.episode, stager.account
+    needs_it = stager.where.blueprint.environment.container or account.sudo or not account.uid
+    if not (episode.step.grading.mode == "shared" and needs_it):
+        return False
+    if episode.engine.policy.rules.verification.expose_tests:
+        episode.waive("verification.expose_tests")
+        await stager.where.machine.partition([], [], [], is_hidden=False)
+        return False
+    await stager.where.machine.partition(kept, emptied, files)
+    return True
+
+
 async def _harbor(stager: Stager, work: Work, payload: Payload, deadline_sec: float) -> Contract:
-    """The agent may have been root, so the grader is put where its processes cannot follow."""
     grading, blueprint = stager.episode.step.grading, stager.where.blueprint
     folder, script = grading.tests.folder, f"{grading.tests.folder}/{grading.tests.entry}"
-    if grading.mode == "shared":
-        await stager.where.machine.partition([folder], [_OUTPUT], [_TRAJECTORY])
-    else:
+    if not await _hide(stager, [folder], [_OUTPUT], [_TRAJECTORY]):
         payload.replace(_OUTPUT)
     payload.add_stage(folder, grading.tests)
     payload.add_directory(_OUTPUT, 0o777)
@@ -46,6 +61,7 @@ async def _harbor(stager: Stager, work: Work, payload: Payload, deadline_sec: fl
         variables=grading.tests.variables,
         outputs=[Artifact(_OUTPUT)],
         read=verdict.read_harbor_rewards,
+        private=[folder, _OUTPUT],
         minds_exit_code=False,
     )
 
@@ -53,16 +69,20 @@ async def _harbor(stager: Stager, work: Work, payload: Payload, deadline_sec: fl
 async def _ale(stager: Stager, work: Work, payload: Payload, deadline_sec: float) -> Contract:
     step, python = stager.episode.step, stager.where.blueprint.image.record.config.python
     stage, folder = step.grading.tests, step.grading.tests.folder
+    library = [f"{python.site_packages}/ale_verify"] if python else []
+    is_hidden = await _hide(stager, [], [folder, _OUTPUT, *library], [])
     payload.add_directory(ROOT_ONLY, 0o700)
     payload.add_stage(folder, stage)
     payload.add_text(f"{folder}/instruction.md", step.instruction)
     payload.add_text(f"{folder}/config.json", "{}\n")
     payload.add_copy(f"{folder}/{trajectory.FILE}", work.trajectory, 0o644)
-    if python:
-        payload.add_tree(f"{python.site_packages}/ale_verify", provenance.grader_library())
+    for place in library:
+        payload.add_tree(place, provenance.grader_library())
     payload.add_directory("/logs")
     payload.replace(_OUTPUT)
     payload.add_directory(_OUTPUT, 0o700)
+    if is_hidden:  # those are new and empty, and cannot be removed
+        payload.replaces = [p for p in payload.replaces if p not in (folder, _OUTPUT, *library)]
     variables = {
         **stage.variables_in(folder),
         **({"ALE_VERIFY_PYTHON": python.program} if python else {}),
@@ -72,7 +92,9 @@ async def _ale(stager: Stager, work: Work, payload: Payload, deadline_sec: float
         "ALE_VERIFY_DEADLINE_SECONDS": str(int(deadline_sec)),
     }
     argv, outputs = ["bash", stage.entry], [Artifact(_OUTPUT)]
-    return Contract(argv, "root", folder, variables, outputs, verdict.read_verdict)
+    return Contract(
+        argv, "root", folder, variables, outputs, verdict.read_verdict, [folder, _OUTPUT], library
+    )
 
 
 async def _ale_yaml(stager: Stager, work: Work, payload: Payload, deadline_sec: float) -> Contract:

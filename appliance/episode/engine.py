@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 class Engine:
     def __init__(self, state: State, policy: Policy, *, allows_stand_ins: bool = False) -> None:
+        for site in policy.sites if allows_stand_ins else ():
+            site.require_permitted("--stand-ins", "stand_ins")
         self.allows_stand_ins = allows_stand_ins
         self.state = state
         self.policy = policy

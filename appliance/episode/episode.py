@@ -1,7 +1,6 @@
 """An episode in progress: its folder, its event log and its RunLock, which fills as it runs."""
 
 import asyncio
-import math
 import traceback
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
@@ -86,6 +85,9 @@ class Episode:
             *before, current = self.lock.steps
             self.note(steps=[*before, current.model_copy(update=fields)])
 
+    def waive(self, guarantee: str) -> None:
+        self.note(waived=sorted({*self.lock.waived, guarantee}))
+
     def flag(self, flag: Flag) -> None:
         self.outcome.flags.append(flag)
         self.events.record("flag", **flag.model_dump())
@@ -118,8 +120,7 @@ class Episode:
     def deadline(self, stage: str, seconds: float, *, scaled: bool = True) -> float:
         """The time that a stage really gets, which the RunLock records."""
         effective = seconds * self.time_factor if scaled else seconds
-        timeouts = {**self.lock.timeouts, stage: effective}
-        self.note(timeouts={name: each for name, each in timeouts.items() if each < math.inf})
+        self.note(timeouts={**self.lock.timeouts, stage: effective})
         return effective
 
     @asynccontextmanager

@@ -13,10 +13,13 @@ from appliance.episode.networks import networked
 from appliance.episode.provision import TaskMachine, provision, provision_on
 from appliance.episode.stages import Stager
 from appliance.episode.verdict import Verdict
+from appliance.episode.watching import Sighting, watching
 from appliance.errors import GraderError, GuestError
 from appliance.network.attempts import Attempts
 from appliance.taskspec.model import Artifact
 from appliance.vm.payload import Payload
+
+_FILES_AT_ONCE = 50
 
 
 @dataclass
@@ -26,6 +29,9 @@ class Graded:
     """Why there is no verdict."""
     attempts: Attempts = field(default_factory=Attempts)
     """The grader's own, to reach other hosts."""
+    seen: Sighting = field(default_factory=Sighting)
+    toolchain: Payload | None = None
+    """What it ran of the agent's besides its work, if some of that is in doubt."""
 
     @property
     def reward(self) -> float:
@@ -67,37 +73,62 @@ async def _machine_for(
 
 
 async def _grade_in(stager: Stager, work: Work, role: str, graded: Graded) -> None:
-    episode, payload = stager.episode, Payload()
+    episode, payload, machine = stager.episode, Payload(), stager.where.machine
     grading = episode.step.grading
     deadline = episode.deadline("verify", grading.timeout_sec)
     if grading.mode == "separate":
+        await machine.begin_agent()
         work.artifacts.add_to(payload)
     contract = await contracts.BY_FORM[episode.task.form](stager, work, payload, deadline)
-    await stager.where.machine.put(payload)
-    async with networked(stager, "verify", grading.network) as online:
-        if online.egress:
-            graded.attempts = online.egress.attempts
-        ending = await online.run(
-            role,
-            contract.argv,
-            user=contract.user,
-            cwd=contract.cwd,
-            variables=contract.variables,
-            deadline_sec=deadline,
-        )
-    name = f"the grader ({grading.tests.entry})"
-    if ending.timed_out or (ending.code and contract.minds_exit_code):
-        raise GraderError(ending.explain(name))
-    output = await _fetch(stager, contract.outputs, episode.step_file(f"logs/{role}"))
+    await machine.put(payload)
+    kept = episode.step_file(f"logs/{role}")
+    async with watching(stager, contract.private, contract.library) as watch:
+        async with networked(stager, "verify", grading.network) as online:
+            if online.egress:
+                graded.attempts = online.egress.attempts
+            ending = await online.run(
+                role,
+                contract.argv,
+                user=contract.user,
+                cwd=contract.cwd,
+                variables=contract.variables,
+                deadline_sec=deadline,
+            )
+        has_failed = ending.timed_out or (ending.code and contract.minds_exit_code)
+        if not has_failed:
+            await _fetch(stager, contract.outputs, kept)
+    graded.seen = watch.seen
+    if has_failed:
+        raise GraderError(ending.explain(f"the grader ({grading.tests.entry})"))
     try:
-        graded.verdict = contract.read(output)
+        graded.verdict = contract.read(kept)
     except GraderError as error:
-        raise GraderError(
-            f"{error}; {ending.explain('it')}" if ending.code else str(error)
-        ) from None
+        because = f"; {ending.explain('it')}" if ending.code else ""
+        raise GraderError(f"{error}{because}") from None
+    if graded.reward > 0 and any(use.is_vouched for use in watch.seen.uses):
+        graded.toolchain = await _toolchain(stager, watch.seen)
 
 
-async def _fetch(stager: Stager, outputs: list[Artifact], kept: Path) -> Path:
+async def _toolchain(stager: Stager, seen: Sighting) -> Payload:
+    episode, payload = stager.episode, Payload()
+    folder = episode.held.enter_context(episode.engine.state.workspace.directory())
+    files = [Artifact(use.path) for use in seen.uses if not use.link]
+    most = episode.engine.policy.rules.output.artifacts_mb * limits.MIB
+    for start in range(0, len(files), _FILES_AT_ONCE):
+        some, place = files[start : start + _FILES_AT_ONCE], folder / str(start)
+        for entry in (await stager.where.machine.fetch(some, place, most)).entries:
+            if entry.kind == "file":
+                payload.replace(entry.source)
+                payload.add_copy(entry.source, place / entry.stored_path, entry.mode)
+                most -= entry.size_bytes
+    for use in seen.uses:
+        if use.link:
+            payload.replace(use.path)
+            payload.add_link(use.path, use.link)
+    return payload
+
+
+async def _fetch(stager: Stager, outputs: list[Artifact], kept: Path) -> None:
     """The first output is a folder, and becomes `kept`. The others are files, and go in it."""
     most = stager.episode.engine.policy.rules.output.artifacts_mb * limits.MIB
     with TemporaryDirectory(dir=kept.parent) as arriving:
@@ -111,4 +142,3 @@ async def _fetch(stager: Stager, outputs: list[Artifact], kept: Path) -> Path:
             elif entry.kind == "file" and Artifact(entry.source) in outputs[1:]:
                 kept.mkdir(exist_ok=True)
                 stored.rename(kept / stored.name)
-    return kept

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from urllib.parse import urlsplit
 
 from appliance.documents import read_text
 from appliance.episode.episode import Episode
@@ -40,8 +41,21 @@ async def networked(
         connecting = _plugged(stager, phase, network, without_main)
     else:
         connecting = _proxied(stager, phase, network)
-    async with connecting as online, episode.steering.during(online):
+    async with connecting as online, _forwarded(stager), episode.steering.during(online):
         yield online
+
+
+@asynccontextmanager
+async def _forwarded(stager: Stager) -> AsyncIterator[None]:
+    """The ports that the policy leads to a host, whatever the phase's own rule."""
+    episode, channel = stager.episode, stager.where.machine.channel
+    async with AsyncExitStack() as stack:
+        for forward in episode.engine.policy.rules.network.forwards:
+            reach = Reach(Network("allowlist", (forward.to,)), HostList([forward.to]))
+            egress, url = Egress(Dialer(reach), episode.events.network), urlsplit(f"//{forward.to}")
+            carry = partial(diverted.carry, egress, url.hostname or "", url.port or 0)
+            await stack.enter_async_context(forwards.listen(channel, forward.port, carry))
+        yield
 
 
 async def trusting_the_site(stager: Stager) -> Stager:

@@ -54,7 +54,8 @@ def of_task(task: Task) -> runlock.TaskIdentity:
 
 def of_policy(policy: Policy) -> runlock.AppliedPolicy:
     rules = policy.rules.model_dump(mode="json")
-    return runlock.AppliedPolicy(name=policy.name, digest=policy.digest, rules=rules)
+    sites = {str(site.path): site.digest for site in policy.sites}
+    return runlock.AppliedPolicy(name=policy.name, digest=policy.digest, rules=rules, sites=sites)
 
 
 def of_host(hypervisor: Hypervisor, policy: Policy) -> runlock.Host:
@@ -65,7 +66,8 @@ def of_host(hypervisor: Hypervisor, policy: Policy) -> runlock.Host:
         time_factor=policy.rules.time.emulation_factor if emulated else 1,
         kernel=hypervisor.boot.record.files[KERNEL],
         initramfs=hypervisor.boot.record.files[INITRAMFS],
-        **hypervisor.versions,
+        qemu=hypervisor.versions["qemu"],
+        libvirt=hypervisor.versions["libvirt"],
     )
 
 

@@ -10,7 +10,7 @@ from appliance.episode import provenance
 from appliance.episode.addresses import address_of, persona_of
 from appliance.episode.blueprints import Blueprint
 from appliance.episode.episode import Episode
-from appliance.errors import GuestError, HostError
+from appliance.errors import GuestError, HostError, RefusedError
 from appliance.records.runlock import MachineIdentity, Openness, Resources, Size
 from appliance.taskspec.model import MAIN, Environment, NetworkMode
 from appliance.vm import disks
@@ -73,7 +73,7 @@ async def _start(
     episode.note(host=provenance.of_host(hypervisor, engine.policy))
     lifetime = await episode.held.enter_async_context(AsyncExitStack())
 
-    storage_mb = environment.storage_mb or engine.policy.rules.machine.default_storage_mb
+    storage_mb = environment.storage_mb or engine.policy.rules.machine.usual_storage_mb
     if part:
         disk = part.disk
     else:
@@ -85,6 +85,11 @@ async def _start(
             blueprint = replace(blueprint, bundle=bundle)
         origin, found = Origin(boot, memory.shape, state=part.memory_file), None
     else:
+        if (
+            blueprint.image.record.config.display
+            and "display" not in engine.policy.rules.machine.devices
+        ):
+            raise RefusedError("the image asks for a display, which is not in machine.devices")
         size = environment.whole_cpus, environment.machine_memory_mb
         found = await hypervisor.template(*size, blueprint.image.record.config.display)
         origin = found.origin

@@ -10,6 +10,7 @@ from appliance.episode.networks import networked
 from appliance.episode.provision import TaskMachine
 from appliance.episode.stages import Stager
 from appliance.errors import GuestError, RefusedError, TaskError
+from appliance.policy.admission import no_root
 from appliance.records.runlock import AgentAccount
 from appliance.taskspec.model import ROOT_ONLY, Network, Step
 from appliance.vm.payload import Owner, Payload
@@ -22,7 +23,7 @@ _LOGS = {"/logs": 0o755} | {f"/logs/{name}": 0o777 for name in ("agent", "verifi
 async def set_up(
     episode: Episode, where: TaskMachine, log: str = "setup", *, is_new: bool = True
 ) -> Stager:
-    stager = Stager(episode, where, await agent_account(episode.step, where))
+    stager = Stager(episode, where, await agent_account(episode, episode.step, where))
     if is_new:
         await start(stager, log)
     await prepare(stager, episode.step, log)
@@ -36,6 +37,7 @@ async def start(stager: Stager, log: str) -> None:
         for where in stager.where.members.values():
             await _furnish(stager, where)
         if not environment.container:
+            await _grant_sudo(stager)
             return
         await stager.where.machine.make_folders(_LOGS | {account.workdir: 0o755})
         async with networked(stager, "setup", _network(stager)) as online:
@@ -78,7 +80,7 @@ async def prepare(stager: Stager, step: Step, log: str) -> None:
                 await await_health(online, check, account.login, account.workdir, log)
 
 
-async def agent_account(step: Step, where: TaskMachine) -> AgentAccount:
+async def agent_account(episode: Episode, step: Step, where: TaskMachine) -> AgentAccount:
     """The task's, else the image's USER. Outside a container, `user` takes the place of root."""
     blueprint = where.blueprint
     usual, is_container = blueprint.user, bool(blueprint.environment.container)
@@ -86,14 +88,17 @@ async def agent_account(step: Step, where: TaskMachine) -> AgentAccount:
         usual = DEFAULT_ACCOUNT
     if not (found := await where.machine.account(name := step.agent_user or usual)):
         raise TaskError(f"the image has no account {name!r}; add it, or change agent.user")
-    if is_container:
-        workdir = blueprint.environment.workdir or blueprint.workdir
-    elif found.uid:
-        workdir = blueprint.image.record.config.workdir or found.home
-    else:
-        raise RefusedError(f"agent.user: {name!r} has uid 0, and an agent may not be root")
+    may_be_root = episode.task.form in episode.engine.policy.rules.agent.root
+    if not (found.uid or may_be_root):
+        raise RefusedError(f"the agent's account, {name!r}, has uid 0: {no_root(episode.task)}")
+    workdir = blueprint.image.record.config.workdir or found.home
     return AgentAccount(
-        user=found.name, uid=found.uid, gid=found.gid, home=found.home, workdir=workdir
+        user=found.name,
+        uid=found.uid,
+        gid=found.gid,
+        home=found.home,
+        workdir=(blueprint.environment.workdir or blueprint.workdir) if is_container else workdir,
+        sudo=may_be_root and bool(found.uid) and (is_container or step.agent_sudo),
     )
 
 
@@ -107,6 +112,19 @@ async def _furnish(stager: Stager, where: TaskMachine) -> None:
             owner = Owner() if folder.startswith("/") else Owner(account.uid, account.gid)
             payload.merge_tree(account.place(folder), tree, owner)
         await where.machine.put(payload)
+
+
+async def _grant_sudo(stager: Stager) -> None:
+    if stager.account.sudo:
+        if (
+            await stager.where.machine.run(stager.command(["sudo", "-V"], "root", "/", {}, 600))
+        ).code:
+            raise TaskError("the task asks for sudo, and its image has no such program")
+        payload = Payload()
+        payload.add_text(
+            "/etc/sudoers.d/ale", f"#{stager.account.uid} ALL=(ALL) NOPASSWD:SETENV: ALL\n", 0o440
+        )
+        await stager.where.machine.put(payload)
 
 
 def _network(stager: Stager, step: Step | None = None) -> Network:

@@ -49,9 +49,9 @@ class Stager:
     def command(
         self, argv: Sequence[str], user: str, cwd: str, variables: Mapping[str, str], seconds: float
     ) -> Command:
-        is_container = bool(self.where.blueprint.environment.container)
-        env = self.environment(variables)
-        return Command(argv, seconds, user, cwd, env, may_gain_privileges=is_container)
+        may_gain = self.episode.task.form in self.episode.engine.policy.rules.agent.root
+        may_gain &= bool(self.account.sudo or self.where.blueprint.environment.container)
+        return Command(argv, seconds, user, cwd, self.environment(variables), None, may_gain)
 
     async def run(
         self,

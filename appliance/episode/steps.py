@@ -40,6 +40,8 @@ class Turns:
         """As in Harbor, a step that never ran does not lower the mean."""
         if alone := self.verdicts.get(None):
             return alone
+        if tampered := [flag for flag in self._episode.outcome.flags if flag.code == "tampered"]:
+            return Verdict.zero(f"tampered: {tampered[0].message}")
         each = [verdict.rewards for verdict in self.verdicts.values()]
         names = sorted({name for rewards in each for name in rewards})
         rewards = {name: fmean(step.get(name, 0) for step in each) for name in names}

@@ -17,11 +17,16 @@ from appliance.errors import GuestError, TaskError
 from appliance.harnesses.oracle import Solving
 from appliance.records import trajectory
 from appliance.taskspec.model import Step
+from appliance.vm.payload import Payload
 from appliance.vm.snapshots import DISK
 
 
-async def grade_untouched(episode: Episode, blueprints: Blueprints) -> Graded:
-    return await _grade_afresh(episode, blueprints, "untouched", is_solved=False)
+async def grade_untouched(
+    episode: Episode, blueprints: Blueprints, but_for: Payload | None = None
+) -> Graded:
+    return await _grade_afresh(
+        episode, blueprints, "toolchain" if but_for else "untouched", but_for
+    )
 
 
 async def grade_reference(episode: Episode, blueprints: Blueprints) -> Graded:
@@ -30,26 +35,44 @@ async def grade_reference(episode: Episode, blueprints: Blueprints) -> Graded:
 
 
 async def _grade_afresh(
-    episode: Episode, blueprints: Blueprints, role: str, *, is_solved: bool
+    episode: Episode,
+    blueprints: Blueprints,
+    role: str,
+    added: Payload | None = None,
+    *,
+    is_solved: bool = False,
 ) -> Graded:
+    role = _unused(episode, role)
     where, log = await provision(episode, role, blueprints.solver), f"{role}-setup"
     first, *later = episode.task.steps[: episode.task.steps.index(episode.step) + 1]
-    stager = Stager(episode, where, await setup.agent_account(first, where))
+    stager = Stager(episode, where, await setup.agent_account(episode, first, where))
     await setup.start(stager, log)
     await setup.prepare(stager, first, log)
+    if added:
+        await where.machine.put(added)
+    await where.machine.begin_agent()
     for before, step in zip([first, *later], [*later, None], strict=True):
         if is_solved:
             await _solve(stager, before, role)
         if step:
             with suppress(TaskError):  # it may need an earlier step's work
-                stager = Stager(episode, where, await setup.agent_account(step, where))
+                stager = Stager(episode, where, await setup.agent_account(episode, step, where))
                 await setup.prepare(stager, step, log)
     return await run_grader(episode, blueprints, await _work(stager, role), f"{role}-verifier")
+
+
+def _unused(episode: Episode, role: str) -> str:
+    used = sum(
+        machine.step == episode.step.name and machine.role.rstrip("0123456789") == role
+        for machine in episode.lock.machines
+    )
+    return f"{role}{used + 1}" if used else role
 
 
 async def _solve(stager: Stager, step: Step, log: str) -> None:
     if not step.solution:
         return
+    most = stager.episode.engine.policy.rules.time.max_agent_sec
     solving = Solving.of(step.solution, stager.account)
     with suppress(GuestError):
         await stager.where.machine.put(solving.payload)
@@ -60,7 +83,7 @@ async def _solve(stager: Stager, step: Step, log: str) -> None:
                 user=stager.account.login,
                 cwd=solving.cwd,
                 variables=solving.variables,
-                deadline_sec=step.agent_timeout_sec * stager.episode.time_factor,
+                deadline_sec=min(step.agent_timeout_sec, most) * stager.episode.time_factor,
             )
 
 

@@ -4,6 +4,7 @@ from appliance.episode.blueprints import Blueprints
 from appliance.episode.episode import Episode
 from appliance.episode.evidence import Work
 from appliance.episode.grader import Graded, run_grader
+from appliance.episode.tampering import evidence_of_tampering
 from appliance.episode.trials import grade_reference, grade_untouched
 from appliance.episode.verdict import Verdict
 from appliance.errors import ConnectionFailedError, GraderError
@@ -14,6 +15,9 @@ from appliance.records.result import Failure, Flag, Status
 
 async def verify(episode: Episode, blueprints: Blueprints, work: Work) -> Verdict:
     graded = await run_grader(episode, blueprints, work, "verifier")
+    if evidence := await evidence_of_tampering(episode, blueprints, graded):
+        episode.flag(Flag(code="tampered", message=evidence))
+        return Verdict.zero(f"tampered: {evidence}")
     misses = [] if graded.reward == 1 else graded.attempts.misses
     if graded.verdict and not misses:
         return graded.verdict

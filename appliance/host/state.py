@@ -70,13 +70,22 @@ class State:
     @cached_property
     def runtime(self) -> Path:
         """A home for sockets, whose paths may have only 107 bytes wherever the state is."""
+        return self.account.share(self._short_path(""))
+
+    @cached_property
+    def meeting_place(self) -> Path:
+        """For the sockets that other accounts reach, if they know their names."""
+        (path := self._short_path("-runs")).chmod(0o711)
+        return path
+
+    def _short_path(self, suffix: str) -> Path:
         base = Path("/tmp" if os.geteuid() else "/run")
-        path = base / f"ale-{digests.short(digests.of_bytes(bytes(self.root)))}"
+        path = base / f"ale-{digests.short(digests.of_bytes(bytes(self.root)))}{suffix}"
         path.mkdir(0o700, exist_ok=True)
         status = path.lstat()
         if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
             raise HostError(f"{path} belongs to another account; remove it")
-        return self.account.share(path)
+        return path
 
     @cached_property
     def _reachable_root(self) -> Path:

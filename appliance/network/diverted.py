@@ -17,6 +17,11 @@ class _Errand(Record):
     is_graders: bool
 
 
+async def carry(egress: Egress, host: str, port: int, pipe: Pipe) -> None:
+    with suppress(ValueError, OSError, DeniedError):
+        await egress.carry(pipe, host, port)
+
+
 async def serve(graders: Egress, others: Egress, pipe: Pipe) -> None:
     """The guest agent says what is wanted in the stream's first frame."""
     with suppress(ValueError, OSError, DeniedError):

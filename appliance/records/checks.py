@@ -94,6 +94,8 @@ def a_trusted_key_signed(
             f"signed by key {digests.short(key_id)}, which is not trusted; get that key from its "
             "owner, and give it to --key or `ale key trust`"
         )
+    if key.is_revoked:
+        raise EnvelopeError(f"signed by key {digests.short(key_id)}, which has been revoked")
     if not key.has_signed(envelope.signed_message(payload), signature):
         raise EnvelopeError("changed: the signature does not match")
 

@@ -1,7 +1,8 @@
 """The host's Ed25519 signing key, and the public keys that it trusts."""
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from appliance import digests
 from appliance.documents import read_text, write_atomically
-from appliance.errors import AleError, HostError
+from appliance.errors import AleError, HostError, RefusedError
 from appliance.host import locks
 
 _SIGNING = "signing.pem"
@@ -20,6 +21,7 @@ _SIGNING = "signing.pem"
 @dataclass(frozen=True)
 class PublicKey:
     raw: bytes
+    is_revoked: bool = field(default=False, compare=False)
 
     @classmethod
     def of(cls, key: Ed25519PublicKey) -> Self:
@@ -59,6 +61,7 @@ class Keyring:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._trusted = folder / "trusted"
+        self._revoked = folder / "revoked"
 
     def signing_key(self) -> Ed25519PrivateKey:
         """The current key, made on first use."""
@@ -83,14 +86,36 @@ class Keyring:
 
     def trust(self, key: PublicKey) -> None:
         self._made()
+        if self.marked(key).is_revoked:
+            raise RefusedError(f"key {key.id[:12]} has been revoked here")
         write_atomically(self._trusted / f"{key.id}.pem", key.pem.encode())
 
+    def revoke(self, named: str) -> PublicKey:
+        """By the start of its id, or as `PublicKey.parse` takes it. A signing key is replaced."""
+        known = [key for key in self.trusted() if key.id.startswith(named.strip().lower())]
+        if not (len(known) == 1 and len(named) >= 8) and not (
+            len(named) == 64 or Path(named).exists()
+        ):
+            raise AleError(f"{named!r} is not the id of one key; see `ale key list`")
+        key = known[0] if len(known) == 1 and len(named) >= 8 else PublicKey.parse(named)
+        if key == self.public_key():
+            self.rotate()
+        write_atomically(self._revoked / f"{key.id}.pem", key.pem.encode())
+        return self.marked(key)
+
+    def marked(self, key: PublicKey) -> PublicKey:
+        return replace(key, is_revoked=os.access(self._revoked / f"{key.id}.pem", os.F_OK))
+
     def trusted(self) -> list[PublicKey]:
-        return [PublicKey.parse(str(path)) for path in sorted(self._trusted.glob("*.pem"))]
+        """With those that were, and are now revoked: no signature of theirs counts."""
+        paths = sorted(self._trusted.glob("*.pem"))
+        return [self.marked(PublicKey.parse(str(path))) for path in paths]
 
     def _made(self) -> Path:
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        self._trusted.mkdir(exist_ok=True)
+        """Other accounts can read the public keys, and so check signatures."""
+        for folder, mode in ((self._folder, 0o711), (self._trusted, 0o755), (self._revoked, 0o755)):
+            folder.mkdir(mode, parents=True, exist_ok=True)
+            folder.chmod(mode)
         return self._folder
 
     def _generate(self) -> Ed25519PrivateKey:

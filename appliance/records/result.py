@@ -44,6 +44,7 @@ class Flag(Record):
         "guest_unresponsive",
         "provider_error",
         "step_not_started",
+        "tampered",
     ]
     message: str
 

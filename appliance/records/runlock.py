@@ -90,6 +90,8 @@ class AppliedPolicy(Record):
     name: str
     digest: str
     rules: dict[str, JsonValue]
+    sites: dict[str, str] = {}
+    """The digest of each site file that capped it."""
 
 
 class Host(Record):
@@ -100,6 +102,8 @@ class Host(Record):
     libvirt: str
     kernel: str
     initramfs: str
+    svirt: str | None = None
+    cgroups: list[str] = []
 
 
 class ImageIdentity(Record):
@@ -144,6 +148,7 @@ class AgentAccount(Record):
     home: str
     workdir: str
     sudo: bool = False
+    """Whether setuid programs, such as sudo, can make it root."""
 
     @property
     def login(self) -> str:
@@ -214,6 +219,8 @@ class RunLock(Record):
     policy: AppliedPolicy
     verification: Verification
     allows_stand_ins: bool = False
+    waived: list[str] = []
+    """The guarantees that its policy gave up, by that policy's keys."""
     host: Host | None = None
     image: ImageIdentity | None = None
     resources: Resources | None = None

@@ -40,7 +40,7 @@ class Summary(NamedTuple):
     """None is unknown. With no model, it and `tokens` are 0."""
     flags: str
     conditions: str
-    """What sets it apart from an ordinary episode: emulation, and stand-in images."""
+    """What sets it apart from an ordinary episode: emulation, an unguarded grader, stand-ins."""
     regrade_of: str | None
     has_snapshot: bool
 
@@ -85,6 +85,7 @@ def _summarise(lock: Json, ended: Json) -> Summary:
     )
     conditions = {
         "emulated": (lock["host"] or {}).get("accelerator") == "tcg",
+        "unguarded": lock.get("waived"),
         "stand-in": any(machine["image"].get("stand_ins") for machine in lock["machines"]),
     }
     task_set, gateway = lock.get("task_set") or {}, lock.get("gateway") or {}

@@ -4,9 +4,11 @@ from appliance.episode.engine import Engine
 from appliance.errors import RefusedError
 from appliance.host.state import State
 from appliance.host.threads import in_thread
+from appliance.policy.operators import open_to_watchers
 from appliance.records.events import Listener
 from appliance.runs import control
 from appliance.runs.building import build_log
+from appliance.runs.live import live_file
 from appliance.runs.planning import Plan
 from appliance.runs.publishing import publishing
 from appliance.runs.readiness import require_ready
@@ -32,6 +34,9 @@ async def conduct(plan: Plan, state: State, listener: Listener, only: str | None
 
 
 async def execute_in_view(run: Run, state: State) -> None:
+    live_file(run.folder).parent.mkdir(exist_ok=True)
+    for folder in (run.folder, live_file(run.folder).parent):
+        open_to_watchers(run.engine.policy.sites, folder)
     async with control.listening(run, state) as socket, publishing(run, socket):
         await run.execute()
 

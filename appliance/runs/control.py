@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import pwd
 import secrets
 import socket
 import struct
@@ -15,35 +14,61 @@ from pathlib import Path
 from appliance.errors import AleError, RefusedError
 from appliance.host.pipes import SocketPipe
 from appliance.host.state import State
+from appliance.policy import operators
+from appliance.policy.operators import Right
 from appliance.runs.remote import Request
 from appliance.runs.run import Attempt, Run
 from appliance.runs.visits import receive_visitor
 
+_SO_PEERGROUPS = 59
+_REQUEST_SEC = 10
+
 
 @asynccontextmanager
 async def listening(run: Run, state: State) -> AsyncIterator[Path]:
-    """Only the controller's own account can connect."""
-    (folder := state.runtime / "c").mkdir(0o700, exist_ok=True)
-    path = folder / secrets.token_hex(6)
-    server = await asyncio.start_unix_server(partial(_serve, run), path)
+    """Any account can connect. The kernel says which it is, and each request is checked by that."""
+    path = state.meeting_place / secrets.token_hex(6)
+    server = await asyncio.start_unix_server(partial(_serve, run, state), path)
     try:
+        path.chmod(0o666 if run.engine.policy.sites else 0o600)
         yield path
     finally:
         server.close()
         path.unlink(missing_ok=True)
 
 
-async def _serve(run: Run, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve(
+    run: Run, state: State, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     with closing(SocketPipe(reader, writer)) as pipe, suppress(OSError, asyncio.CancelledError):
         try:
-            request = Request.model_validate_json(await pipe.read_through(b"\n"))
+            line = await asyncio.wait_for(pipe.read_through(b"\n"), _REQUEST_SEC)
+            request = Request.model_validate_json(line)
+            by = _authorise(run, state, request, writer)
             if request.action == "shell":
-                await _admit(_attempt(run, request), request, _account_of(writer), pipe)
+                await _admit(_attempt(run, request), request, by, pipe)
                 return
-            answer = await _obey(run, request, _account_of(writer))
+            answer = await _obey(run, request, by)
         except (AleError, ValueError) as error:
             answer = {"error": str(error)}
         await pipe.write(f"{json.dumps(answer)}\n".encode())
+
+
+def _authorise(run: Run, state: State, request: Request, writer: asyncio.StreamWriter) -> str:
+    """The account that asks. Whatever is more than watching is logged, allowed or not."""
+    option = partial(writer.get_extra_info("socket").getsockopt, socket.SOL_SOCKET)
+    _, uid, gid = struct.unpack("iII", option(socket.SO_PEERCRED, 12))
+    gids = [gid, *(each for (each,) in struct.iter_unpack("I", option(_SO_PEERGROUPS, 1024)))]
+    right: Right = "watch" if request.action == "screen" else "steer"
+    where = {"run": str(run.folder.resolve()), "episode": request.episode[:300] or None}
+    try:
+        operators.require_right(run.engine.policy.sites, right, uid, gids)
+    except RefusedError:
+        operators.log_action(state, uid, request.action, **where, allowed=False)
+        raise
+    if right == "steer":
+        operators.log_action(state, uid, request.action, **where, allowed=True)
+    return operators.account_of(uid)
 
 
 async def _obey(run: Run, request: Request, by: str) -> dict[str, str]:
@@ -82,15 +107,3 @@ def _attempt(run: Run, request: Request) -> Attempt:
     if not (attempt := run.running.get(request.episode)):
         raise RefusedError(f"{request.episode} is not running")
     return attempt
-
-
-def _account_of(writer: asyncio.StreamWriter) -> str:
-    credentials = struct.Struct("iII")
-    peer = writer.get_extra_info("socket")
-    _, uid, _ = credentials.unpack(
-        peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, credentials.size)
-    )
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return f"uid {uid}"

@@ -16,6 +16,7 @@ from appliance.harnesses.choose import ModelChoice, choose_agent
 from appliance.host.state import State
 from appliance.network.gateway import prices
 from appliance.policy.admission import admit
+from appliance.policy.caps import Site, passed_variables
 from appliance.policy.model import Policy, load_policy
 from appliance.records.runlock import Budget, TaskSetIdentity
 from appliance.runs import manifest
@@ -25,7 +26,6 @@ from appliance.runs.slot import Slot
 from appliance.taskspec.load import load_tasks
 from appliance.taskspec.model import Task
 from appliance.taskspec.sets import TaskSet, load_set
-from appliance.taskspec.variables import passed_variables
 
 
 def run_folder(runs_dir: Path, run_id: str | None = None, prefix: str = "") -> Path:
@@ -68,10 +68,15 @@ class Plan:
 def make_plan(experiment: Experiment, folder: Path, state: State, *, resume: bool = True) -> Plan:
     """Episodes of the same tasks and agents keep their slots, and so are not run twice."""
     policy = load_policy(experiment.policy).with_lab_hosts(experiment.allow_hosts)
+    for site in policy.sites:
+        _require_within(site, experiment)
     tasks, task_set = _tasks(experiment)
     if before := read_manifest(folder):
         sys.path.append(str(before.directory))
     agents = _agents(experiment, state)
+    servers = [agent.model.provider.base_url for agent in agents.values() if agent.model]
+    for site in policy.sites:
+        site.require_allowed("the model's server", "flags.model_servers", servers)
     for task in tasks:
         admit(task, policy)
         for agent in agents.values():
@@ -89,6 +94,14 @@ def make_plan(experiment: Experiment, folder: Path, state: State, *, resume: boo
             f"{described.planned:,} episodes are over the limit of {MOST_EPISODES:,}"
         )
     return Plan(folder, described, policy, tasks, list(agents.values()), task_set)
+
+
+def _require_within(site: Site, experiment: Experiment) -> None:
+    if experiment.allow_emulation:
+        site.require_permitted("--allow-emulation", "allow_emulation")
+    for harness in (name for table in experiment.agents for name in table.harness):
+        if ":" in harness and not harness.lower().startswith("script:"):
+            site.require_permitted(f"--agent {harness}", "own_harnesses")
 
 
 def _tasks(experiment: Experiment) -> tuple[list[Task], TaskSet | None]:

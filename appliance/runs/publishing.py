@@ -78,7 +78,6 @@ class _Publisher:
 @asynccontextmanager
 async def publishing(run: Run, socket: Path) -> AsyncIterator[None]:
     publisher, path = _Publisher(run, socket), live_file(run.folder)
-    path.parent.mkdir(exist_ok=True)
 
     async def keep_current() -> None:
         while True:

@@ -4,8 +4,8 @@ from appliance.episode.engine import Engine
 from appliance.errors import RefusedError
 from appliance.harnesses.agent import Agent
 from appliance.imaging.library import BuildLog
+from appliance.policy.caps import passed_variables
 from appliance.runs.experiment import Experiment
-from appliance.taskspec.variables import passed_variables
 from appliance.vm import accelerator
 
 

@@ -74,7 +74,7 @@ class Run:
         self.is_held = False
         self.waiting_for: str | None = None
         self.stopped_because: str | None = None
-        self._engine = engine
+        self.engine = engine
         self._terms = terms
         self._spent_before = 0.0
         self._tokens_before = 0
@@ -145,7 +145,7 @@ class Run:
             if not (folder / envelope.FILE).exists():
                 with locks.if_free(folder) as is_abandoned:  # a regrade may be at work there
                     if is_abandoned:
-                        seal_interrupted(folder, self._engine.signing_key)
+                        seal_interrupted(folder, self.engine.signing_key)
         for record in recall(self.folder, self.slots):
             self._charge(record)
         self.queue += (slot for slot in self.slots if slot.is_open or slot.is_forced)
@@ -161,7 +161,7 @@ class Run:
                 if ticket and ticket.need != need:
                     ticket.close()
                     ticket = None
-                ticket = ticket or (Ticket(self._engine.state, need) if need else None)
+                ticket = ticket or (Ticket(self.engine.state, need) if need else None)
                 self._wait_for(ticket.obstacle() if ticket else None)
                 if ticket and not self.waiting_for:
                     self._start(self.queue.popleft(), ticket)
@@ -184,7 +184,7 @@ class Run:
         return bool(self.queue) and has_place and not (self.is_held or self.stopped_because)
 
     def _need(self, slot: Slot) -> Need:
-        return Need.of(slot.task, self._engine.policy, keeps_memory=slot.retention.keep == "memory")
+        return Need.of(slot.task, self.engine.policy, keeps_memory=slot.retention.keep == "memory")
 
     def _start(self, slot: Slot, ticket: Ticket) -> None:
         """Once the agent has finished, its work is graded again rather than done again."""
@@ -192,12 +192,10 @@ class Run:
         if slot.record and slot.record.has_snapshot:
             with suppress(AleError):
                 first = self.folder / (slot.record.regrade_of or slot.record.id)
-                episode, work = regrading.prepare(
-                    self._engine, first, slot.task, self._hear, ticket
-                )
+                episode, work = regrading.prepare(self.engine, first, slot.task, self._hear, ticket)
         if not work:
             folder = slot.new_folder(self.folder)
-            episode = Episode(self._engine, slot.task, slot.agent.identity, folder, self._hear)
+            episode = Episode(self.engine, slot.task, slot.agent.identity, folder, self._hear)
             episode.note(slot=slot.id, task_set=slot.task_set)
             work = run_episode(episode, slot.agent, slot.retention)
         attempt = self.running[episode.id] = Attempt(slot, episode, asyncio.create_task(work))

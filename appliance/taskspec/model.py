@@ -223,6 +223,7 @@ class Step:
     agent_timeout_sec: float
     agent_network: Network
     agent_user: str | None = None
+    agent_sudo: bool = False
     name: str | None = None
     setup: Stage | None = None
     setup_timeout_sec: float = math.inf

@@ -1,10 +1,7 @@
 """`${NAME}` in a task's files. It reads only the variables that the operator passed with --env."""
 
-import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-
-from appliance.errors import AleError
+from collections.abc import Callable, Mapping
 
 _WHOLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>.*))?\}", re.DOTALL)
 _EMBEDDED = re.compile(r"\$\{\w+(?::-[^}]*)?\}")
@@ -12,13 +9,6 @@ _SHELL_LIKE = re.compile(
     r"\$(?:\$|(?P<bare>[A-Za-z_]\w*)"
     r"|\{(?P<name>\w+)(?:(?P<colon>:?)(?P<sign>[-+?])(?P<word>(?:[^{}]|\{[^{}]*\})*))?\})"
 )
-
-
-def passed_variables(names: Sequence[str] | None) -> dict[str, str]:
-    """The only variables of the operator's that a task may read."""
-    if missing := [name for name in names or () if name not in os.environ]:
-        raise AleError(f"--env takes the name of a variable that is set, and {missing[0]} is not")
-    return {name: os.environ[name] for name in names or ()}
 
 
 class Passed:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from appliance import limits
 from appliance.errors import GuestError
 from appliance.host.pipes import Pipe
 from appliance.host.threads import in_thread
@@ -98,13 +99,19 @@ class Machine:
         await self._ask("wake", **fresh, layers=disks.layers, **asdict(persona))
 
     async def partition(
-        self, kept: Sequence[str], emptied: Sequence[str], files: Sequence[str]
+        self,
+        kept: Sequence[str],
+        emptied: Sequence[str],
+        files: Sequence[str],
+        *,
+        is_hidden: bool = True,
     ) -> None:
         """Hide all that follows, and these paths, from the processes that are running now.
 
-        The `kept` folders start as the image has them.
+        The `kept` folders start as the image has them. Unless it `is_hidden`, what follows is only
+        told apart from those processes.
         """
-        await self._ask("partition", kept=kept, emptied=emptied, files=files)
+        await self._ask("partition", kept=kept, emptied=emptied, files=files, is_hidden=is_hidden)
 
     async def account(self, name_or_uid: str) -> Account | None:
         found = (await self._ask("account", user=name_or_uid)).value
@@ -144,6 +151,21 @@ class Machine:
         """Wait until a process has these arguments, or the machine has been idle for a while."""
         with self.channel.start("await_rest", seconds=idle_sec, argv=argv) as job:
             await self._follow(job, _ignore, most_sec)
+
+    async def begin_agent(self) -> None:
+        await self._ask("begin")
+
+    async def read_all(self, job: Job, doing: str) -> bytes:
+        """The rest of a job's output."""
+        output = bytearray()
+
+        def keep(_: Kind, data: bytes) -> None:
+            output.extend(data)
+            if len(output) > limits.LISTING_BYTES:
+                raise GuestError(f"the guest's answer to {doing} has no end")
+
+        _require_success(await self._finish(job, keep, doing), doing)
+        return bytes(output)
 
     async def mount_bundle(self) -> None:
         await self._ask("mount_bundle")

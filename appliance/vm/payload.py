@@ -55,6 +55,9 @@ class Payload:
     ) -> None:
         self._add(path, tarfile.REGTYPE, mode, owner, content).size = size
 
+    def add_link(self, path: str, target: str, owner: Owner = ROOT) -> None:
+        self._add(path, tarfile.SYMTYPE, 0o777, owner).linkname = target
+
     def add_copy(self, path: str, source: Path, mode: int) -> None:
         self.add_file(path, lambda: source.open("rb"), source.stat().st_size, mode)
 
@@ -75,8 +78,7 @@ class Payload:
             if entry.is_dir:
                 self.add_directory(target, owner=owner)
             elif entry.is_link:
-                link = self._add(target, tarfile.SYMTYPE, 0o777, owner)
-                link.linkname = str(entry.source.readlink())
+                self.add_link(target, str(entry.source.readlink()), owner)
             else:
                 self.add_file(target, entry.open, entry.status.st_size, entry.mode, owner)
 

@@ -49,7 +49,7 @@ def private_state(warm_state):
     yield state
     with suppress(FileNotFoundError, ProcessLookupError):
         os.kill(int((state.runtime / "v/libvirt/libvirtd.pid").read_text()), signal.SIGKILL)
-    for folder in (state.runtime, state.root):
+    for folder in (state.runtime, state.meeting_place, state.root):
         shutil.rmtree(folder, ignore_errors=True)
 
 

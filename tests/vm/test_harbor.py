@@ -31,7 +31,7 @@ def test_a_machine_is_like_the_container_that_the_task_was_written_for(harbor, s
     rewards, lock = episode.result["rewards"], episode.lock
     assert (len(rewards), set(rewards.values())) == (14, {1}), episode.read("logs/verifier.stderr")
     assert lock["task"]["harbor_digest"] == load_task(task).harbor_digest
-    assert (lock["image"]["stand_ins"], "agent" in lock["timeouts"]) == (["ubuntu:24.04"], False)
+    assert (lock["image"]["stand_ins"], lock["sandbox"]["uid"]) == (["ubuntu:24.04"], 0)
 
     disks = (state_dir / "images" / digests.hex_of(lock["image"]["input_identity"])).glob("*.erofs")
     content = b"".join(disk.read_bytes() for disk in disks)

@@ -100,6 +100,7 @@ class AleFolder(TaskFolder):
             setup=setup if SETUP in self.files else None,
             solution=Stage(self.files.under("solution"), "solve.sh", "~/.ale-solution", variables),
             agent_user=manifest.agent.user,
+            agent_sudo=manifest.agent.sudo,
             agent_timeout_sec=manifest.agent.timeout_sec,
             agent_network=manifest.agent.network or manifest.environment.network or Network(),
             artifacts=tuple(Artifact(a.source, tuple(a.exclude)) for a in manifest.artifacts),
@@ -155,12 +156,10 @@ def _image(keys: MachineKeys, context: Tree) -> ImageSource:
 
 
 def _needs(manifest: Manifest) -> dict[str, str]:
-    environment, agent = manifest.environment, manifest.agent
+    environment = manifest.environment
     verifier = manifest.verifier.environment or MachineKeys()
     asked: list[tuple[object, str, str]] = [
         (environment.os != "linux", "environment.os", f"a {environment.os} machine"),
-        (agent.sudo, "agent.sudo", "root for the agent"),
-        (agent.user in ("root", "0"), "agent.user", "root for the agent"),
     ]
     for table, keys in (("environment", environment), ("verifier.environment", verifier)):
         asked += [

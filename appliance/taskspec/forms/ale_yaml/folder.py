@@ -120,6 +120,7 @@ class YamlFolder(TaskFolder):
             setup=stage("setup", f"{ROOT_ONLY}/setup") if _SETUP in self.files else None,
             setup_timeout_sec=manifest.timeouts.setup,
             solution=stage("oracle", "~/.ale-oracle"),
+            agent_sudo=manifest.resources.sudo,
             agent_timeout_sec=manifest.timeouts.agent,
             agent_network=Network(
                 _MODES[manifest.network.mode], tuple(manifest.network.allowed_hosts)
@@ -210,7 +211,6 @@ def _needs(manifest: Manifest) -> dict[str, str]:
         (manifest.os != "linux", "os", f"a {manifest.os} machine"),
         (manifest.image.kind == "vm", "image.kind", "an imported disk"),
         (manifest.image.base_ref, "image.base_ref", "an imported disk"),
-        (manifest.resources.sudo, "resources.sudo", "root for the agent"),
         (manifest.resources.gpus, "resources.gpus", "a GPU"),
         (verify.image and verify.image.kind == "vm", "verify.image.kind", "an imported disk"),
         (verify.resources and verify.resources.gpus, "verify.resources.gpus", "a GPU"),
