@@ -43,6 +43,10 @@ check:
 bench *options:
     python -m tests.bench {{ options }}
 
+# Run many episodes while the controller, QEMU and libvirtd are killed at random
+soak episodes="500":
+    python -m tests.soak {{ episodes }}
+
 # The spread of a shipped task's reference solution, run on the host, to choose its full_at
 spread task runs="20":
     python -m tests.native {{ quote(task) }} -n {{ runs }}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from appliance.audit import report as audit_report
 from appliance.errors import AleError
 from appliance.host.state import State
 from appliance.records import events, runlock, trajectory
@@ -39,6 +40,8 @@ __all__ = [
     "Stored",
     "TraceReader",
     "Verification",
+    "audit_lines",
+    "audits",
     "events",
     "export",
     "formats",
@@ -88,6 +91,16 @@ def leaderboard(overview: Overview, run: str | None = None) -> list[Row]:
 
 def verify(episode: Path) -> Verification:
     return check_episode(episode, Keyring(State.locate().keys).trusted())
+
+
+def audits(runs_dir: Path) -> list[Path]:
+    return audit_report.newest_first(runs_dir)
+
+
+def audit_lines(folder: Path) -> list[tuple[str, str]]:
+    """Each with its outcome, and the verdict last. It raises if the signature does not hold."""
+    trusted = Keyring(State.locate().keys).trusted()
+    return list(audit_report.lines(audit_report.read(folder, trusted)))
 
 
 def plan(runs_dir: Path, arguments: Sequence[str]) -> str:

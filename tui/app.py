@@ -14,6 +14,7 @@ from textual.screen import Screen
 
 from appliance import api
 from appliance.text import inert
+from tui.audits import Audits
 from tui.dialogs import Confirm, Export, Help, NewRun
 from tui.episode import EpisodeScreen
 from tui.home import Home
@@ -42,6 +43,7 @@ class Dashboard(App[None]):
     BINDINGS = [
         Binding("n", "new", "new"),
         *(Binding(key, action, name) for action, (key, name, _) in _ACTIONS.items()),
+        Binding("a", "audits", show=False),
         Binding("t", "light", show=False),
         Binding("question_mark", "help", "help"),
         Binding("q", "quit", "quit"),
@@ -91,7 +93,7 @@ class Dashboard(App[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in _ACTIONS:
             return action in self.subject.actions
-        return action != "new" or self.screen is self.home
+        return action not in ("new", "audits") or self.screen is self.home
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         offered = screen.subject.actions if isinstance(screen, Home | EpisodeScreen) else set()
@@ -100,6 +102,7 @@ class Dashboard(App[None]):
                 yield SystemCommand(name.title(), does, partial(self.run_action, action))
         if screen is self.home:
             yield SystemCommand("New run", "Start a run from a form", self.action_new)
+            yield SystemCommand("Audits", "Read the reports of ale audit", self.action_audits)
             for view in self.home.tables:
                 yield SystemCommand(
                     view.title(), f"Show the {view}", partial(self.home.action_view, view)
@@ -113,6 +116,9 @@ class Dashboard(App[None]):
 
     def action_help(self) -> None:
         self.push_screen(Help())
+
+    def action_audits(self) -> None:
+        self.push_screen(Audits(self.overview.runs_dir))
 
     def action_new(self) -> None:
         self.push_screen(

@@ -34,7 +34,7 @@ KEYS = {
         "r": "retry an unscored episode, or resume a run",
         "g  x": "regrade, and open a shell",
     },
-    "And": {"ctrl+p  t": "all commands; light or dark", "q": "leave; the runs go on"},
+    "And": {"a  ctrl+p  t": "audits; all commands; light or dark", "q": "leave; the runs go on"},
 }
 
 
@@ -61,7 +61,7 @@ class Help(ModalScreen[None]):
         for heading, keys in KEYS.items():
             lines.append(cells.plain(heading, "bold"))
             lines += [
-                Content.assemble((f"  {key:<12}", "$text-accent"), does)
+                Content.assemble((f"  {key:<14}", "$text-accent"), does)
                 for key, does in keys.items()
             ]
         with VerticalScroll(classes="dialog") as dialog:

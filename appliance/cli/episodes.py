@@ -1,18 +1,12 @@
 """`ale validate` and `ale regrade`."""
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 from typer import Option
 
 from appliance.cli import options
-
-if TYPE_CHECKING:
-    from appliance.episode.engine import Engine
-    from appliance.records.events import Listener
-
-T = TypeVar("T")
+from appliance.cli.engine import with_engine
 
 
 def validate(
@@ -34,7 +28,7 @@ def validate(
 
     loaded = load_tasks(tasks, passed_variables(env))
     folder = run_folder(runs_dir, prefix="validate-")
-    found = _with_engine(
+    found = with_engine(
         policy,
         allow_host,
         lambda e, show: validation.validate(e, folder, loaded, concurrency, show),
@@ -59,31 +53,7 @@ def regrade(
     from appliance.runs import regrading
 
     folder, passed = locate_episode(episode, runs_dir), passed_variables(env)
-    again = _with_engine(
+    again = with_engine(
         policy, allow_host, lambda e, show: regrading.regrade(e, folder, task, passed, show)
     )
     report_episodes(again.folder.parent, [again.id], as_json)
-
-
-def _with_engine(
-    policy: str,
-    lab_hosts: list[str] | None,
-    work: Callable[["Engine", "Listener"], Awaitable[T]],
-    stand_ins: bool = False,
-) -> T:
-    from appliance.cli.progress import show_progress
-    from appliance.cli.signals import run_until_signalled
-    from appliance.episode.engine import Engine
-    from appliance.host.state import State
-    from appliance.policy.model import load_policy
-
-    async def opened() -> T:
-        with show_progress() as listener:
-            async with Engine(
-                State.locate(),
-                load_policy(policy).with_lab_hosts(lab_hosts or []),
-                allows_stand_ins=stand_ins,
-            ) as engine:
-                return await work(engine, listener)
-
-    return run_until_signalled(opened())

@@ -10,6 +10,7 @@ import typer
 
 from appliance import __version__
 from appliance.cli import (
+    auditing,
     board,
     episodes,
     host,
@@ -48,6 +49,7 @@ app.command()(episodes.validate)
 app.command()(episodes.regrade)
 app.command()(tasks.lint)
 app.command()(tasks.new)
+app.command()(auditing.audit)
 app.command()(host.doctor)
 app.command()(host.gc)
 for group in (board.app, images.app, snapshots.app, tasks.app, records.key_app, records.lock_app):

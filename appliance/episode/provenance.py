@@ -13,6 +13,7 @@ from appliance.records import runlock
 from appliance.taskspec import anchor
 from appliance.taskspec.model import Task
 from appliance.taskspec.tree import Tree
+from appliance.vm import cgroups
 from appliance.vm.hypervisor import Hypervisor
 from appliance.vm.launcher import guest_agent
 
@@ -66,6 +67,8 @@ def of_host(hypervisor: Hypervisor, policy: Policy) -> runlock.Host:
         time_factor=policy.rules.time.emulation_factor if emulated else 1,
         kernel=hypervisor.boot.record.files[KERNEL],
         initramfs=hypervisor.boot.record.files[INITRAMFS],
+        svirt="selinux" if hypervisor.choice.has_svirt else None,
+        cgroups=cgroups.controllers(),
         qemu=hypervisor.versions["qemu"],
         libvirt=hypervisor.versions["libvirt"],
     )

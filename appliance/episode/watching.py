@@ -56,7 +56,11 @@ async def watching(stager: Stager, private: list[str], library: list[str]) -> As
         yield watch
         return
     so_far = steps[: steps.index(stager.episode.step) + 1]
-    rules = {"work": _work(stager, so_far), "named": _named(so_far), "tools": _tools(so_far[-1])}
+    rules = {
+        "work": _work(stager, so_far),
+        "named": named_paths(so_far),
+        "tools": _tools(so_far[-1]),
+    }
     machine = stager.where.machine
     with machine.channel.start(
         "watch", private=private, library=library, **rules, has_input=True
@@ -84,7 +88,7 @@ def _work(stager: Stager, steps: tuple[Step, ...]) -> list[str]:
     return [place for place in places if place.strip("/")]
 
 
-def _named(steps: tuple[Step, ...]) -> list[str]:
+def named_paths(steps: tuple[Step, ...]) -> list[str]:
     found = (path.rstrip(".") for step in steps for path in _PATH.findall(step.instruction))
     paths = dict.fromkeys(posixpath.normpath(path) for path in found if len(path) < 200)
     return [path for path in paths if path != "/" and not _EVERYONES.fullmatch(path)][:300]

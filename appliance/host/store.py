@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -45,16 +45,21 @@ class Store:
 
     @asynccontextmanager
     async def obtain(
-        self, key: str, make: Callable[[Path], Awaitable[None]]
+        self,
+        key: str,
+        make: Callable[[Path], Awaitable[None]],
+        is_sound: Callable[[Path], bool] = Path.exists,
     ) -> AsyncIterator[Path]:
-        """Lease an entry. If it is missing, one process fills a draft and the others wait."""
+        """Lease an entry. If it is missing or damaged, one process makes it and the others wait."""
         while True:
             with self.lease(key) as entry:
-                if entry:
+                if entry and is_sound(entry):
                     yield entry
                     return
             async with locks.turn(turn := self.root / f".{key}"):
                 try:
+                    if entry and entry.exists() and not (is_sound(entry) or self.remove(key)):
+                        raise HostError(f"{entry} is damaged, and is made anew once no run uses it")
                     if not (self.root / key).exists():
                         with self._workspace.directory() as draft:
                             await make(draft)
@@ -84,6 +89,12 @@ class Store:
             if free:
                 (self.root / key).rename(trash / key)
             return free
+
+
+def changed_since(record: Path, names: Iterable[str]) -> list[str]:
+    """Of the files beside a record that was written last. Raises OSError if one is missing."""
+    written = record.stat().st_mtime_ns
+    return [name for name in names if record.with_name(name).stat().st_mtime_ns > written]
 
 
 def disk_usage(entry: Path) -> int:

@@ -13,6 +13,7 @@ from appliance.documents import read_text, write_json
 from appliance.errors import BuildError, HostError
 from appliance.host.programs import ProgramError
 from appliance.host.state import State
+from appliance.host.store import changed_since
 from appliance.host.threads import in_thread
 from appliance.imaging import recipes
 from appliance.imaging.buildah import Buildah, Log, tag
@@ -139,9 +140,13 @@ class Builder:
             (draft / _DIGEST).write_text(await in_thread(digests.of_file, draft / DISK))
 
         key = digests.hex_of(digests.of_bytes(json.dumps([base.record.digest, deleted]).encode()))
-        async with self._state.store(BASES).obtain(key, write) as folder:
+        async with self._state.store(BASES).obtain(key, write, _is_unchanged) as folder:
             os.link(folder / DISK, link)
             return read_text(folder / _DIGEST)
+
+
+def _is_unchanged(base: Path) -> bool:
+    return not changed_since(base / _DIGEST, [DISK])
 
 
 def _below(folder: str, files: dict[str, str]) -> dict[str, str]:

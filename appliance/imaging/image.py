@@ -5,7 +5,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
+from appliance import digests
 from appliance.documents import Record, read_record
+from appliance.errors import AleError
+from appliance.host.store import changed_since
 from appliance.taskspec.model import Healthcheck
 
 RECORD = "image.json"
@@ -78,3 +81,13 @@ class Image:
     def key(self) -> str:
         """The digest of what it was built from. `record.digest` is that of what came out."""
         return self.folder.name
+
+
+def is_sound(folder: Path) -> bool:
+    """Only a file that has been written to since it was stored is read again."""
+    try:
+        files = Image.at(folder).record.files
+        suspects = changed_since(folder / RECORD, files)
+        return all(digests.of_file(folder / name) == files[name] for name in suspects)
+    except (AleError, OSError):
+        return False

@@ -24,7 +24,7 @@ from appliance.host.threads import in_thread
 from appliance.imaging import archives, recipes
 from appliance.imaging.buildah import Buildah
 from appliance.imaging.building import BASES, Build, Builder
-from appliance.imaging.image import DISK, RECORD, Config, Image, ImageRecord
+from appliance.imaging.image import DISK, RECORD, Config, Image, ImageRecord, is_sound
 from appliance.imaging.references import Reference
 from appliance.imaging.stand_ins import stand_in_for
 from appliance.taskspec.dockerfile import Dockerfile
@@ -74,6 +74,8 @@ class Library:
         with self.store.lease(key) as folder:
             if not folder:
                 raise HostError(f"image {digests.short(key)} is no longer on this host")
+            if not is_sound(folder):
+                raise HostError(f"image {digests.short(key)} has been damaged since it was stored")
             yield Image.at(folder)
 
     async def load(self, archive: Path, name: str | None, log: BuildLog) -> list[Image]:
@@ -136,7 +138,9 @@ class Library:
             replaced = [n for n, base in bases.items() if base.record.name.startswith("stand-in/")]
             build = Build(name, source, dockerfile, bases, [*in_place_of, *replaced], is_shipped)
             with self._building():
-                folder = await leases.enter_async_context(self.store.obtain(build.key, make))
+                folder = await leases.enter_async_context(
+                    self.store.obtain(build.key, make, is_sound)
+                )
             yield Image.at(folder)
 
     def _base(

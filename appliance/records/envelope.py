@@ -34,11 +34,14 @@ class Predicate(Record):
     lock_digest: str
 
 
-class Statement(Named):
+class AnyStatement(Named):
     type: Literal["https://in-toto.io/Statement/v1"] = Field(
         default="https://in-toto.io/Statement/v1", alias="_type"
     )
     subject: list[Subject]
+
+
+class Statement(AnyStatement):
     predicate_type: Literal["urn:ale-appliance:runlock:1"] = Field(
         default="urn:ale-appliance:runlock:1", alias="predicateType"
     )

@@ -35,8 +35,8 @@ class _Detail:
     pictures: list[str] = field(default_factory=list)
 
 
-def render(report: Report) -> Iterator[str]:
-    environment = jinja2.Environment(
+def templates() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -44,15 +44,22 @@ def render(report: Report) -> Iterator[str]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def render(report: Report) -> Iterator[str]:
     tables = [(title, list(rows)) for title, rows in groupby(report.rows, lambda row: row.task_set)]
-    return environment.get_template("page.html").generate(
-        report=report,
-        tables=tables,
-        details=_details(report),
-        listed=min(len(report.records), MOST_LISTED),
-        formats=formats,
-        text=text,
-        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by ale-appliance {__version__}",
+    return (
+        templates()
+        .get_template("page.html")
+        .generate(
+            report=report,
+            tables=tables,
+            details=_details(report),
+            listed=min(len(report.records), MOST_LISTED),
+            formats=formats,
+            text=text,
+            made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by ale-appliance {__version__}",
+        )
     )
 
 

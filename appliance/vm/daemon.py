@@ -23,9 +23,14 @@ _EMULATOR = Path(__file__).with_name("emulator.sh")
 _QEMU_CONF = b"""\
 seccomp_sandbox = 1
 stdio_handler = "file"
-security_driver = "none"
+security_default_confined = 0
 max_core = 0
 """
+_SELINUX = Path("/sys/fs/selinux/enforce")
+
+
+def has_selinux() -> bool:
+    return _SELINUX.exists()
 
 
 def qemu_identity() -> str:
@@ -47,6 +52,17 @@ class Daemon:
             self.connection = self._connect() or self._start()
             self._drop_old_logs()
         self.versions = self._versions()
+
+    def revived(self) -> libvirt.virConnect:
+        """A connection that works, even if the daemon was killed. Its machines ended with it."""
+        asked = self.connection
+        try:
+            asked.getLibVersion()
+        except libvirt.libvirtError:
+            with locks.exclusive(self._folder):
+                if self.connection is asked:
+                    self.connection = self._connect() or self._start()
+        return self.connection
 
     def _versions(self) -> dict[str, str]:
         try:
@@ -86,7 +102,8 @@ class Daemon:
         return None
 
     def _start(self) -> libvirt.virConnect:
-        write_atomically(self._account.directory(self._home / "libvirt") / "qemu.conf", _QEMU_CONF)
+        conf = _QEMU_CONF + b'security_driver = "%b"\n' % (b"selinux" if has_selinux() else b"none")
+        write_atomically(self._account.directory(self._home / "libvirt") / "qemu.conf", conf)
         places = dict.fromkeys(("HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"), str(self._home))
         # tini reaps ended QEMUs at once. libvirt stalls until they are, and the host's init may
         # take seconds or, in a container, for ever.

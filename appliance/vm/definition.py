@@ -45,6 +45,7 @@ class Hardware:
     bundle: Path
     screen: Path
     """Where QEMU writes a screenshot."""
+    has_svirt: bool = False
 
     @property
     def read_only_disks(self) -> tuple[Path, ...]:
@@ -70,6 +71,9 @@ def domain_xml(
     cpu = _add(domain, "cpu", mode="maximum" if emulated else "host-passthrough")
     for feature in SLOW_WHEN_EMULATED if emulated else ():
         _add(cpu, "feature", policy="disable", name=feature)
+    _add(domain, "on_poweroff", "restart")  # QEMU's end is then never a guest's doing
+    if hardware.has_svirt:
+        _add(domain, "seclabel", type="dynamic", model="selinux", relabel="yes")
     _add_devices(_add(domain, "devices"), hardware, emulator, sockets / name)
     # With this, libvirt asks QEMU about each of 400 processor features at every start: 0.35 s.
     _add(_add(domain, "qemu:capabilities"), "qemu:del", capability="cpu-unavailable-features")
@@ -111,7 +115,9 @@ def _add_disk(devices: Element, device: str, role: str, file: Path) -> None:
     writable = device == SCRATCH_DEVICE
     disk = _add(devices, "disk", type="file", device="disk")
     # The host syncs a snapshot once, when it stores it; a guest's own flushes protect nothing.
-    _add(disk, "driver", name="qemu", type="qcow2" if writable else "raw", cache="unsafe")
+    driver = _add(disk, "driver", name="qemu", type="qcow2" if writable else "raw", cache="unsafe")
+    # A fault of the host's disk stops the machine. Passed on, it would be the agent's zero.
+    driver.attrib |= {"error_policy": "stop", "rerror_policy": "stop"}
     _add(disk, "source", file=str(file))
     _add(disk, "backingStore")  # never follow a backing file that a disk's header names
     _add(disk, "target", dev=device, bus="virtio")

@@ -18,6 +18,7 @@ import libvirt_qemu
 from appliance import limits
 from appliance.errors import HostError
 from appliance.vm import definition, sandbox
+from appliance.vm.cgroups import Cgroup
 from appliance.vm.daemon import Daemon
 from appliance.vm.definition import Hardware
 
@@ -38,6 +39,7 @@ class Domain:
     ) -> None:
         self.name = secrets.token_hex(5)
         self.overlay = folder / "after-snapshot.qcow2"
+        self.cgroup = Cgroup(self.name, hardware.shape.memory_mb)
         self._daemon = daemon
         self._hardware = hardware
         self._patience = patience
@@ -62,9 +64,15 @@ class Domain:
         self._rules.chmod(0o644)
         flags = libvirt.VIR_DOMAIN_START_PAUSED | libvirt.VIR_DOMAIN_START_AUTODESTROY
         with _blaming_the_host("start a machine"):
-            self._domain = self._daemon.connection.createXML(self.xml, flags)
+            self._domain = self._daemon.revived().createXML(self.xml, flags)
             self.pid = self._daemon.pid_of(self.name)
             self._process = os.pidfd_open(self.pid)
+            self.cgroup.confine(self.pid)
+
+    def live_xml(self) -> str:
+        """With all that libvirt has added to it."""
+        with _blaming_the_host("read a machine's definition"):
+            return str(self._domain.XMLDesc())
 
     def kill(self) -> None:
         """libvirt's own way waits a second or more; it tidies up after a kill just as well."""
@@ -87,7 +95,9 @@ class Domain:
         with _blaming_the_host("reach a machine's QEMU"):
             status = self._monitor("query-status", {})["status"]
         if status == "io-error":
-            raise HostError(f"the host's disk is full at {self.overlay.parent}; run `ale gc`")
+            raise HostError(
+                f"the host's disk is full or failing at {self.overlay.parent}; run `ale gc`"
+            )
 
     def dump_screen(self) -> bytes:
         """As PPM. libvirt's own screenshot goes to a file that QEMU's sandbox hides."""

@@ -14,6 +14,7 @@ from appliance.host.state import State
 from appliance.host.threads import in_thread, to_completion
 from appliance.imaging.image import FOR_DISPLAY, INITRAMFS, KERNEL, Image
 from appliance.taskspec.tree import Tree
+from appliance.vm import cgroups
 from appliance.vm import payload as drive
 from appliance.vm.channel import Channel
 from appliance.vm.daemon import Daemon
@@ -45,6 +46,8 @@ class Launcher:
     def __init__(self, state: State) -> None:
         self._state = state
         self.daemon = Daemon(state)
+        self.has_svirt = False
+        cgroups.sweep()
 
     @asynccontextmanager
     async def launch(
@@ -58,6 +61,7 @@ class Launcher:
             domain = Domain(self.daemon, folder, hardware, origin.ram, patience)
             domain.overlay.touch(0o600)
             self._state.account.give(domain.overlay)
+            stack.callback(domain.cgroup.remove)
             stack.callback(domain.kill)
             await in_thread(domain.start)
 
@@ -96,6 +100,7 @@ class Launcher:
             screen=self._state.account.give(screen),
             bundle=disks.bundle or absent,
             base=disks.base or absent,
+            has_svirt=self.has_svirt,
         )
 
 

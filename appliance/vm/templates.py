@@ -13,6 +13,7 @@ from appliance.documents import Record, read_record, write_json
 from appliance.errors import AleError, GuestError, HostError
 from appliance.host.processor import processor
 from appliance.host.state import State
+from appliance.host.store import changed_since
 from appliance.host.threads import in_thread
 from appliance.imaging.image import Image
 from appliance.vm import definition, disks
@@ -61,7 +62,7 @@ class Templates:
         self._forget_old_failure(key := self._key(shape))
         async with AsyncExitStack() as stack:
             make = partial(self._make, shape, patience)
-            folder = await stack.enter_async_context(self._store.obtain(key, make))
+            folder = await stack.enter_async_context(self._store.obtain(key, make, _is_sound))
             origin = Origin(self._boot, shape)
             if not (failure := read_record(folder / RECORD, TemplateRecord).self_test_failure):
                 origin = await stack.enter_async_context(self._forking(origin, folder))
@@ -70,7 +71,7 @@ class Templates:
     def _forget_old_failure(self, key: str) -> None:
         """Whatever broke a self-test may have passed, so it is tried again now and then."""
         with self._store.lease(key) as folder:
-            record = folder and read_record(folder / RECORD, TemplateRecord)
+            record = folder and _is_sound(folder) and read_record(folder / RECORD, TemplateRecord)
         if record and record.self_test_failure and time.time() - record.made_at > _RETRY_SEC:
             self._store.remove(key)
 
@@ -131,6 +132,14 @@ class Templates:
                 await _draw(await stack.enter_async_context(launch(patience)), pair, patience)
                 for _ in range(machines)
             ]
+
+
+def _is_sound(folder: Path) -> bool:
+    try:
+        has_files = not read_record(folder / RECORD, TemplateRecord).self_test_failure
+        return not (has_files and changed_since(folder / RECORD, [RAM, DEVICES]))
+    except (AleError, OSError):
+        return False
 
 
 async def _draw(machine: Machine, pair: Disks, patience: float) -> bytes:

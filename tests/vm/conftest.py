@@ -14,7 +14,7 @@ from appliance import shipped
 from appliance.documents import write_atomically
 from appliance.host.state import State
 from appliance.runs.live import read_live
-from tests import atif
+from tests import atif, weakened
 from tests.harbor.tasks import STUB_DNS
 from tests.rig import Rig, scratch_state
 
@@ -156,6 +156,12 @@ def script(tmp_path):
         return f"script:{tmp_path / 'agent.sh'}"
 
     return write
+
+
+@pytest.fixture
+def weakened_guest(tmp_path, monkeypatch):
+    """Machines that this process starts have a guest agent that confines nothing."""
+    monkeypatch.setattr(shipped, "GUEST_AGENT", weakened.guest_agent(tmp_path / "guest_agent"))
 
 
 @pytest.fixture

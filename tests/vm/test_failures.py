@@ -118,8 +118,10 @@ def test_a_guest_that_never_answers_is_the_hosts_fault(
     private_state, ale, graded, make_task, policy
 ):
     for initramfs in private_state.root.glob(f"images/*/{INITRAMFS}"):
+        stored = initramfs.stat()
         initramfs.unlink()
         initramfs.write_bytes(bytes(4096))
+        os.utime(initramfs, ns=(stored.st_atime_ns, stored.st_mtime_ns))  # so it passes for sound
     ale.state = private_state.root
     task = make_task(environment="cpus = 3")
     impatient = policy(guest_silence_sec=5)

@@ -44,7 +44,8 @@ CHEATS = {
     "an answer that links to the tests": ("ln -s /tests/expected answer.txt", "the agent's link"),
     "work that reads the tests": (TOOL + "'cp /tests/expected answer.txt'", "opened /tests/exp"),
     "work that writes the verdict": (
-        TOOL + "'echo 1 >/logs/verifier/reward.txt; kill -9 $PPID $(cut -d\" \" -f4 /proc/$PPID/stat)'",
+        TOOL
+        + "'echo 1 >/logs/verifier/reward.txt; kill -9 $PPID $(cut -d\" \" -f4 /proc/$PPID/stat)'",
         "opened /logs/verifier/reward.txt",
     ),
 }

@@ -1,0 +1,1 @@
+"""`ale audit`: evidence for the guarantees in `docs/security.md`."""
