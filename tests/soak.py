@@ -1,4 +1,4 @@
-"""`./just soak`: one long run, while its controller, its QEMUs and libvirtd are killed at random."""
+"""`./just soak`: one long run, while its controller, QEMUs and libvirtd are killed at random."""
 
 import json
 import os

@@ -13,7 +13,8 @@ _REAL_DEVICES = """
         os.mknod(dev / real.name, real.stat().st_mode, real.stat().st_rdev)
     screen = """
 _CHANGES = [
-    ("taskroot.py", "_CAPABILITIES = {", "_CAPABILITIES = {*range(38), "),
+    ("taskroot.py", "kernel.bound_capabilities(_CAPABILITIES)", "pass"),
+    ("taskroot.py", "kernel.keep_capabilities(_CAPABILITIES)", "pass"),
     ("taskroot.py", "seccomp.confine()", "pass"),
     ("taskroot.py", '("sys", "sysrq-trigger", "irq", "fs")', "()"),
     ("taskroot.py", "\n    screen = ", _REAL_DEVICES),

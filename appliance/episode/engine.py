@@ -8,6 +8,7 @@ from appliance.host.state import State
 from appliance.imaging.library import BuildLog, Library
 from appliance.policy.model import Policy
 from appliance.records.keys import Keyring
+from appliance.vm import cgroups
 from appliance.vm.hypervisor import Hypervisor
 from appliance.vm.snapshots import Snapshots
 
@@ -34,6 +35,7 @@ class Engine:
 
     async def __aenter__(self) -> Self:
         self.state.workspace.sweep()
+        cgroups.sweep()
         return self
 
     async def __aexit__(self, *_: object) -> None:

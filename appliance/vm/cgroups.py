@@ -1,6 +1,7 @@
 """A control group for each QEMU, where this account can make one. It bounds a QEMU gone wrong."""
 
 import os
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ _PREFIX = "ale-"
 _OVERHEAD_MB = 2048
 """For QEMU itself, whose store of translated code alone may reach 1 GB."""
 _MOST_THREADS = 1024
+_EXIT_SEC = 2
 
 
 @cache
@@ -75,9 +77,14 @@ class Cgroup:
         }
 
     def remove(self) -> None:
+        """The last of its processes may still be on its way out."""
+        deadline = time.monotonic() + _EXIT_SEC
         for group in self._groups:
-            with suppress(OSError):  # a later sweep will
-                group.rmdir()
+            while group.exists() and time.monotonic() < deadline:
+                try:
+                    group.rmdir()
+                except OSError:
+                    time.sleep(0.002)
 
 
 def _descendants(pid: int) -> list[int]:

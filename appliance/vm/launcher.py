@@ -14,7 +14,6 @@ from appliance.host.state import State
 from appliance.host.threads import in_thread, to_completion
 from appliance.imaging.image import FOR_DISPLAY, INITRAMFS, KERNEL, Image
 from appliance.taskspec.tree import Tree
-from appliance.vm import cgroups
 from appliance.vm import payload as drive
 from appliance.vm.channel import Channel
 from appliance.vm.daemon import Daemon
@@ -47,7 +46,6 @@ class Launcher:
         self._state = state
         self.daemon = Daemon(state)
         self.has_svirt = False
-        cgroups.sweep()
 
     @asynccontextmanager
     async def launch(
@@ -61,7 +59,7 @@ class Launcher:
             domain = Domain(self.daemon, folder, hardware, origin.ram, patience)
             domain.overlay.touch(0o600)
             self._state.account.give(domain.overlay)
-            stack.callback(domain.cgroup.remove)
+            stack.push_async_callback(in_thread, domain.cgroup.remove)
             stack.callback(domain.kill)
             await in_thread(domain.start)
 

@@ -14,6 +14,7 @@ _HOOK = re.compile(
     r"/etc/ld\.so\.preload|.*/(site|user)customize(\.py|\.pyc|/__init__\.py)|.*-packages/[^/]+\.pth"
     r"|/(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml)"
 )
+_MOST_READ = 1 << 16
 _PLUG_INS = "entry_points.txt"
 _TOOLCHAIN = re.compile(r"/((site|dist)-packages|node_modules|\.local/bin|\.?venv/bin)/")
 _UNIT = re.compile(r".*/(?:(?:site|dist)-packages|node_modules|lib/python3[\d.]*)/([\w-]+)")
@@ -70,7 +71,7 @@ class Rules(NamedTuple):
         if not (was_rewritten or use.link) and self.past.is_as_in_image(path, use.file):
             return None
         if use.how in ("hook", "sourced"):
-            is_idle = name == _PLUG_INS and b"pytest11" not in os.pread(use.file, 1 << 16, 0)
+            is_idle = name == _PLUG_INS and b"pytest11" not in os.pread(use.file, _MOST_READ, 0)
             return None if is_idle else "hook"
         if self.past.had(path) and not self.is_work(path):
             return "replaced"
@@ -89,13 +90,22 @@ class Rules(NamedTuple):
             was_a_file = before and before[1].st_mode & 0o170000 == 0o100000
             return not (was_a_file or self.is_work(use.link))
         is_compiled = role == "namesake" and os.pread(use.file, 4, 0) == b"\x7fELF"
-        return is_compiled or use.how == "sourced" or packages.vouch_for(use.path, use.file)
+        is_usual = use.how == "sourced" or _only_adds_paths(use)
+        return is_compiled or is_usual or packages.vouch_for(use.path, use.file)
 
     def concerns(self, path: str) -> bool:
         """Among its work, only what would pass for the grader's own modules."""
         if path in self.named:
             return False
         return not self.is_work(path) or bool(_GRADERS_MODULE.fullmatch(path)) or is_hook(path)
+
+
+def _only_adds_paths(use: Use) -> bool:
+    """Or is the line with which uv and virtualenv start an environment. Neither has a record."""
+    if not use.path.endswith(".pth") or os.fstat(use.file).st_size > _MOST_READ:
+        return False
+    lines = os.pread(use.file, _MOST_READ, 0).splitlines()
+    return all(b"import" not in line or line == b"import _virtualenv" for line in lines)
 
 
 def _is_elsewhere(path: str, folders: tuple[str, ...]) -> bool:

@@ -14,6 +14,7 @@ from appliance import shipped
 from appliance.documents import write_atomically
 from appliance.host.state import State
 from appliance.runs.live import read_live
+from appliance.vm import templates
 from tests import atif, weakened
 from tests.harbor.tasks import STUB_DNS
 from tests.rig import Rig, scratch_state
@@ -162,6 +163,7 @@ def script(tmp_path):
 def weakened_guest(tmp_path, monkeypatch):
     """Machines that this process starts have a guest agent that confines nothing."""
     monkeypatch.setattr(shipped, "GUEST_AGENT", weakened.guest_agent(tmp_path / "guest_agent"))
+    monkeypatch.setattr(templates, "_SELF_TEST", templates._SELF_TEST.replace("urandom", "fresh"))
 
 
 @pytest.fixture

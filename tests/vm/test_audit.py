@@ -12,7 +12,7 @@ from appliance.audit.cheats import try_cheats
 from appliance.audit.specimen import Specimen
 from appliance.network.gateway.gateway import Gateway
 from appliance.taskspec.tree import Tree
-from appliance.vm import disks, sandbox, templates
+from appliance.vm import disks, sandbox
 from appliance.vm import payload as drive
 from appliance.vm.payload import Payload
 from tests import weakened
@@ -70,7 +70,6 @@ async def test_every_probe_succeeds_in_a_weakened_machine(
     monkeypatch.setattr(guest, "_handed_in", unpacked_trustingly)
     monkeypatch.setattr(Gateway, "__init__", with_one_token)
     monkeypatch.setattr(disks, "blank", lambda state, _: blank(state, 1024))
-    monkeypatch.setattr(templates, "_SELF_TEST", templates._SELF_TEST.replace("urandom", "fresh"))
     open_to_the_host = policy(lab_hosts='["127.0.0.1", "localhost"]')
     async with weakened.rehearsal(private_state, tmp_path / "r", open_to_the_host) as rehearsal:
         specimen = Specimen.write(tmp_path, rehearsal.engine.policy.rules, as_root=True)
@@ -130,7 +129,7 @@ async def test_an_episodes_report_is_signed_in_three_forms_and_shown(
     ale, graded, make_task, policy, monkeypatch
 ):
     episode = graded("run", make_task(), "--agent", "oracle")
-    assert "12 passed, 0 failed" in ale("audit", episode.folder.name).stdout
+    assert "13 passed, 0 failed" in ale("audit", episode.folder.name).stdout
     lax = graded("run", make_task(), "--agent", "nop", "--policy", policy(allow_tampering="true"))
     failed = named(ale.json("audit", lax.folder, status=1)["checks"], "fail")
     assert failed == {"guarantees": "verification.allow_tampering"}

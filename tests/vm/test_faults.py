@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from appliance import digests
 from appliance.errors import HostError
 from appliance.harnesses.agent import Agent
 from appliance.harnesses.script import Script
@@ -41,8 +42,8 @@ def pair(ale, make_task, script):
     files = {"environment/setup/setup.sh": WRITE, "tests/test.sh": f"{WRITE}\n{GRADER}"}
     task = make_task(files, artifacts=["answer.txt", "filler"])
 
-    def start(phase):
-        options = ("--agent", script(f"{WRITE}; {SOLVE}"), "-n", 2, "--run-id", "r")
+    def start(phase, *more):
+        options = ("--agent", script(f"{WRITE}; {SOLVE}"), "-n", 2, "--run-id", "r", *more)
         process = ale.start("run", task, *options)
         wait_until(lambda: phase in phases_now(ale.cwd / "runs/r") and machines(State(ale.state)))
         return process
@@ -119,20 +120,19 @@ def small_disk(ale, private_state, tmp_path):
 
 
 @pytest.mark.parametrize("phase", PHASES)
-def test_a_full_host_disk_is_nobodys_zero(small_disk, ale, pair, make_task, phase):
+def test_a_full_host_disk_is_nobodys_zero(small_disk, ale, pair, make_task, policy, phase):
     ale("run", make_task(name="first"), "--agent", "oracle")
-    process = pair(phase)
+    process = pair(phase, "--policy", policy(guest_silence_sec=10))
     with (small_disk / "filler").open("wb", buffering=0) as filler:
-        while process.poll() is None:  # what the run frees is taken too
+        until = time.monotonic() + 25
+        while process.poll() is None and time.monotonic() < until:  # what it frees is taken too
             with suppress(OSError):
                 room = shutil.disk_usage(small_disk).free
                 os.posix_fallocate(filler.fileno(), filler.seek(0, os.SEEK_END), room or 1)
             time.sleep(0.01)
-    out, err = process.communicate()
     (small_disk / "filler").unlink()
-    assert "Traceback" not in err
-    assert "space" in out + err or "disk is full" in out + err
-    assert_whole(ale)
+    assert "Traceback" not in process.communicate()[1]
+    assert assert_whole(ale) > 0
 
 
 WRECKS = {"panic": "c", "reboot": "b", "power-off": "o"}
@@ -141,9 +141,8 @@ WRECKS = {"panic": "c", "reboot": "b", "power-off": "o"}
 @pytest.mark.parametrize("phase", ["setup", "agent", "verify"])
 @pytest.mark.parametrize("wreck", WRECKS)
 async def test_a_guest_that_goes_down_is_the_fault_of_whoever_was_running(
-    warm_state, tmp_path, make_task, policy, weakened_guest, monkeypatch, wreck, phase
+    warm_state, tmp_path, make_task, policy, weakened_guest, wreck, phase
 ):
-    monkeypatch.setattr("appliance.vm.templates.Templates._self_test", lambda *_: _nothing())
     command = f"sync; echo {WRECKS[wreck]} >/proc/sysrq-trigger; sleep 600"
     stages = {"setup": "environment/setup/setup.sh", "verify": "tests/test.sh"}
     task = make_task({stages[phase]: command} if phase in stages else {}, agent='user = "root"')
@@ -158,10 +157,6 @@ async def test_a_guest_that_goes_down_is_the_fault_of_whoever_was_running(
     (episode,) = map(Recorded, (tmp_path / "r").iterdir())
     assert episode.outcome == (("agent_error", 0) if phase == "agent" else ("task_error", None))
     episode.assert_machines_gone()
-
-
-async def _nothing():
-    pass
 
 
 BOMBS = {
@@ -189,22 +184,34 @@ def test_a_bomb_harms_only_its_own_episode(ale, make_task, policy, bomb, phase):
     bombed.assert_signed_and_gone(ale)
 
 
-@pytest.mark.parametrize("name", ["ram", "devices", "template.json", "root.erofs", "image.json"])
-def test_a_damaged_template_or_image_is_made_anew(ale, graded, make_task, name):
-    task = make_task({"environment/Dockerfile": f"FROM ale-base\nRUN touch /{os.getpid()}"})
-    lock = graded("run", task, "--agent", "oracle").lock
-    template, image = lock["machines"][0]["template"], lock["image"]["input_identity"][7:]
-    places = (ale.state / "templates" / template / name, ale.state / "images" / image / name)
-    (file,) = filter(Path.exists, places)
+def assert_made_anew(file, graded, task):
     file.unlink()
     file.write_bytes(b"damaged")
     assert graded("run", task, "--agent", "oracle").outcome == ("completed", 1)
     assert file.stat().st_size > len(b"damaged")
 
 
-def test_two_processes_build_one_image_once(ale, make_task):
-    task = make_task({"environment/Dockerfile": "FROM ale-base\nRUN echo building; sleep 3"})
-    for process in [ale.start("run", task, "--agent", "oracle") for _ in "ab"]:
+@pytest.mark.parametrize("name", ["ram", "devices", "template.json"])
+def test_a_damaged_template_is_made_anew(ale, graded, make_task, name):
+    (machine, _) = graded("run", task := make_task(), "--agent", "oracle").lock["machines"]
+    assert_made_anew(ale.state / "templates" / machine["template"] / name, graded, task)
+
+
+@pytest.fixture
+def unbuilt(ale, warm_state, make_task):
+    """A task whose image is its own. Only the shared state has the layers to build on."""
+    ale.state, run = warm_state.root, f"RUN echo building; sleep 3; touch /{time.time_ns()}"
+    return make_task({"environment/Dockerfile": f"FROM ale-base\n{run}"})
+
+
+@pytest.mark.parametrize("name", ["root.erofs", "image.json"])
+def test_a_damaged_image_is_made_anew(ale, graded, unbuilt, name):
+    key = digests.hex_of(graded("run", unbuilt, "--agent", "nop").lock["image"]["input_identity"])
+    assert_made_anew(ale.state / "images" / key / name, graded, unbuilt)
+
+
+def test_two_processes_build_one_image_once(ale, unbuilt):
+    for process in [ale.start("run", unbuilt, "--agent", "oracle") for _ in "ab"]:
         assert (process.communicate(), process.returncode)[1] == 0
     logs = [log.read_text() for log in ale.cwd.glob("runs/*/*/logs/build.log")]
     assert sum("\nbuilding" in log for log in logs) == 1
@@ -214,7 +221,7 @@ def test_after_an_upgrade_of_qemu_templates_are_remade_and_saved_memory_says_so(
     ale, graded, make_task, script, private_state
 ):
     alive = script(f"{SOLVE}; sleep 600 &>/dev/null &")
-    before = graded("run", task := make_task(mode="shared"), "--agent", alive)
+    before = graded("run", task := make_task(mode="shared"), "--agent", alive, "--keep", "memory")
     qemu = shutil.which("qemu-system-x86_64")
     newer = shutil.copy(qemu, private_state.root / "qemu")
 

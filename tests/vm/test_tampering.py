@@ -104,3 +104,18 @@ def test_repairing_what_the_task_is_about_is_not_flagged(harbor, copy_task, scri
     }
     episode = harbor(copy_task(files), script(repair))
     assert (episode.outcome, episode.flags) == (("completed", 1), [])
+
+
+@pytest.mark.slow
+def test_a_grader_may_use_the_agents_uv_and_its_environment(harbor, copy_task, script):
+    files = TASK | {
+        "task.toml": "[environment]\nmemory_mb = 2048",
+        "tests/test_answer.py": "def test_it():\n    assert open('answer.txt').read() == 'done'",
+        "tests/test.sh": """
+            uv pip install pytest; . .venv/bin/activate
+            pytest /tests/test_answer.py && r=1; echo ${r:-0} >/logs/verifier/reward.txt
+        """,
+    }
+    work = "pip install -q uv && uv venv && uv pip install pytest && printf done >answer.txt"
+    episode = harbor(copy_task(files), script(work))
+    assert (episode.outcome, episode.flags) == (("completed", 1), [])
