@@ -44,6 +44,7 @@ class Soak:
         return self.ale("run", TASK, "--agent", "oracle", *options, *place)
 
     def go(self):
+        self.ale("run", TASK, "--agent", "nop", "--runs-dir", self.run.parent / "warm").wait()
         process = self.start()
         while (status := process.poll()) != 0:
             assert status in (None, -signal.SIGKILL), f"the controller exited with {status}"

@@ -89,23 +89,28 @@ class Templates:
 
     async def _make(self, shape: Shape, patience: float, draft: Path) -> None:
         cold = Origin(self._boot, shape)
-        failure = None
-        try:
-            await self._capture(cold, patience, draft)
-            await self._self_test(cold, patience, draft)
-        except AleError as error:
+        # One failure may be an accident, such as a killed QEMU, and cold boots are a high price.
+        attempt = partial(self._failure_to_fork, cold, patience, draft)
+        if failure := await attempt() and await attempt():
             # Unless a cold boot passes, forking is not what is wrong, and nothing is remembered.
             try:
                 await self._probe(cold, patience, machines=1)
             except GuestError as cause:
                 raise HostError(f"machines do not work on this host: {cause}") from None
-            failure = str(error)
-            for file in draft.iterdir():
-                file.unlink()
         write_json(
             draft / RECORD,
             TemplateRecord(shape=shape, made_at=time.time(), self_test_failure=failure),
         )
+
+    async def _failure_to_fork(self, cold: Origin, patience: float, draft: Path) -> str | None:
+        try:
+            await self._capture(cold, patience, draft)
+            await self._self_test(cold, patience, draft)
+        except AleError as error:
+            for file in draft.iterdir():
+                file.unlink()
+            return str(error) or repr(error)
+        return None
 
     async def _capture(self, cold: Origin, patience: float, draft: Path) -> None:
         with (draft / RAM).open("wb") as file:

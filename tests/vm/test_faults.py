@@ -184,6 +184,15 @@ def test_a_bomb_harms_only_its_own_episode(ale, make_task, policy, bomb, phase):
     bombed.assert_signed_and_gone(ale)
 
 
+def test_a_qemu_killed_while_it_becomes_a_template_costs_no_cold_boots(ale, make_task):
+    shutil.rmtree(ale.state / "templates")
+    process = ale.start("run", make_task(), "--agent", "nop", "--run-id", "r")
+    os.kill(wait_until(lambda: machines(State(ale.state)))[0], signal.SIGKILL)
+    process.communicate()
+    (episode,) = map(Recorded, ale.cwd.glob("runs/r/tests.*/"))
+    assert [machine["start"] for machine in episode.lock["machines"]] == ["fork", "fork"]
+
+
 def assert_made_anew(file, graded, task):
     file.unlink()
     file.write_bytes(b"damaged")
