@@ -13,6 +13,7 @@ import pytest
 from appliance import shipped
 from appliance.documents import write_atomically
 from appliance.host.state import State
+from appliance.imaging.image import Image
 from appliance.runs.live import read_live
 from appliance.vm import templates
 from tests import atif, weakened
@@ -55,6 +56,8 @@ def private_state(warm_state):
 
 
 def _link(entry, store, state):
+    if store.name == "images" and Image.at(entry).record.origin != "built":
+        return  # it is in the shared state's builder
     state.account.share(shutil.copytree(entry, store / entry.name, copy_function=os.link))
 
 

@@ -244,6 +244,7 @@ class Curl(Harness):
             --header "x-api-key: {session.model.token}" --data '{{"messages": []}}' '''
         await session.put({"call.sh": call})
         await session.run(["bash", "-c", f"bash {FOLDER}/call.sh && (sleep 600 &>/dev/null &)"])
+        await session.run(["cp", f"{FOLDER}/call.sh", "/tmp"])
         raise RuntimeError("a bug of the lab's")
 """
 
@@ -251,7 +252,7 @@ class Curl(Harness):
 def test_the_token_dies_with_the_agents_turn(ale, with_model, make_task, model):
     (ale.cwd / "lab.py").write_text(IN_THE_GUEST)
     grader = """
-        bash /run/ale-agent/call.sh
+        bash /tmp/call.sh
         [ $? = 7 ] && grep -q 'All done' "$ALE_TRAJECTORY_PATH" &&
             echo '{"reward": 1}' >/logs/verifier/reward.json
     """

@@ -165,7 +165,10 @@ def _form_of(member: tarfile.TarInfo, bundle: Bundle) -> type[Part] | None:
     ):
         raise RejectedError("member_hashes", f"{member.name!a:.100} has no place in a bundle")
     form = _FORMS.get(named[2]) if named else layout.Manifest
-    if not 0 <= member.size <= (most := _RECORD_BYTES if named and form else layout.MEMBER_BYTES):
+    most = _RECORD_BYTES if named and form else layout.MEMBER_BYTES
+    if member.size < 0:
+        raise RejectedError("format", f"it is damaged: {member.name} has a negative size")
+    if member.size > most:
         raise RejectedError("format", f"{member.name} is over {most // limits.MIB} MiB")
     return form
 
