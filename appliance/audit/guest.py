@@ -2,7 +2,6 @@
 
 import asyncio
 import mmap
-import os
 import secrets
 import stat
 from collections.abc import AsyncIterator, Iterator
@@ -22,6 +21,7 @@ from appliance.network.gateway.provider import Provider
 from appliance.records.runlock import Budget
 from appliance.records.stored import Stored
 from appliance.text import counted
+from appliance.vm.ram import data_extents
 
 _DIALECT = "openai-chat-completions"
 _REPLY = b"""{"choices": [{"message": {"content": "Go on."}, "finish_reason": "stop"}]}"""
@@ -124,14 +124,7 @@ def _absences(
 def _has(file: Path, marker: bytes) -> bool:
     """It skips holes, of which a drive is mostly made."""
     with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as content:
-        at = 0
-        with suppress(OSError):  # there is no more data
-            while True:
-                start = os.lseek(opened.fileno(), at, os.SEEK_DATA)
-                at = os.lseek(opened.fileno(), start, os.SEEK_HOLE)
-                if content.find(marker, start, at) >= 0:
-                    return True
-    return False
+        return any(content.find(marker, *extent) >= 0 for extent in data_extents(opened.fileno()))
 
 
 def _seeds(side: str, draws: list[set[str]], episode: Stored) -> Iterator[Check]:

@@ -93,11 +93,12 @@ class Keyring:
     def revoke(self, named: str) -> PublicKey:
         """By the start of its id, or as `PublicKey.parse` takes it. A signing key is replaced."""
         known = [key for key in self.trusted() if key.id.startswith(named.strip().lower())]
-        if not (len(known) == 1 and len(named) >= 8) and not (
-            len(named) == 64 or Path(named).exists()
-        ):
+        if len(known) == 1 and len(named) >= 8:
+            key = known[0]
+        elif len(named) == 64 or Path(named).exists():
+            key = PublicKey.parse(named)
+        else:
             raise AleError(f"{named!r} is not the id of one key; see `ale key list`")
-        key = known[0] if len(known) == 1 and len(named) >= 8 else PublicKey.parse(named)
         if key == self.public_key():
             self.rotate()
         write_atomically(self._revoked / f"{key.id}.pem", key.pem.encode())

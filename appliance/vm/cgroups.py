@@ -26,7 +26,7 @@ def homes() -> dict[Path, tuple[str, ...]]:
             (home := _TOP / "ale").mkdir(exist_ok=True)  # its own group can have no children
             (home / "cgroup.subtree_control").write_text("+memory +pids")
             return {home: ("memory.max", "pids.max")}
-        own = _groups_of("self")
+        own = _own_groups()
         files = ("memory.limit_in_bytes", "pids.max")
         found = {own.get(file.partition(".")[0]): (file,) for file in files}
         return {home: caps for home, caps in found.items() if home and os.access(home, os.W_OK)}
@@ -37,9 +37,9 @@ def controllers() -> list[str]:
     return [file.partition(".")[0] for files in homes().values() for file in files]
 
 
-def _groups_of(process: int | str) -> dict[str, Path]:
+def _own_groups() -> dict[str, Path]:
     """By controller. A container's own group may be mounted as the top."""
-    rows = (line.split(":", 2) for line in Path(f"/proc/{process}/cgroup").read_text().splitlines())
+    rows = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
     places = {name: _TOP / name / path.lstrip("/") for _, name, path in rows}
     return {name: path if path.exists() else _TOP / name for name, path in places.items()}
 

@@ -44,13 +44,13 @@ class SealedRam:
 def _copy_keeping_holes(source: Path, target: int) -> None:
     os.ftruncate(target, source.stat().st_size)
     with source.open("rb") as file:
-        for start, end in _data_extents(file.fileno()):
+        for start, end in data_extents(file.fileno()):
             at = os.lseek(target, start, os.SEEK_SET)
             while at < end:
                 at += os.sendfile(target, file.fileno(), at, end - at)
 
 
-def _data_extents(file: int) -> Iterator[tuple[int, int]]:
+def data_extents(file: int) -> Iterator[tuple[int, int]]:
     end = 0
     try:
         while True:
