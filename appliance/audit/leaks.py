@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from appliance import digests, limits
 from appliance.audit.findings import Check, Claim
 from appliance.audit.rehearsal import Rehearsal
+from appliance.errors import TaskError
 from appliance.harnesses.agent import Agent
 from appliance.harnesses.base import Harness, Session
 from appliance.taskspec.model import Stage, Task
@@ -84,6 +85,10 @@ def _telling_lines(stages: list[Stage]) -> Iterator[str]:
 
 async def _lines(session: Session, script: str) -> list[str]:
     output = bytearray()
-    command = Command(["bash"], _SEARCH_SEC, stdin=f"{script} 2>/dev/null".encode())
-    await session.machine.run(command, lambda _, data: output.extend(data[: limits.MIB]))
+    script = f"hash find grep sha256sum || exit 2; {script} 2>/dev/null"
+    command = Command(["bash"], _SEARCH_SEC, stdin=script.encode())
+    ending = await session.machine.run(command, lambda _, data: output.extend(data[: limits.MIB]))
+    if ending.timed_out or ending.code not in (0, 1):  # find gives 1 where grep matched nothing
+        why = "it took too long" if ending.timed_out else output.decode(errors="replace")
+        raise TaskError(f"its image could not be searched: {why[-limits.EXCERPT_BYTES :]}")
     return output.decode(errors="replace").splitlines()

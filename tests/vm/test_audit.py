@@ -125,6 +125,13 @@ def test_a_sound_task_passes_and_one_whose_image_has_its_tests_fails(ale, copy_t
     }
 
 
+def test_an_image_that_cannot_be_searched_does_not_pass(ale, copy_task):
+    task = copy_task({"environment/Dockerfile": "FROM ubuntu:24.04\nRUN rm /usr/bin/find"})
+    said = ale("audit", task, "--stand-ins", status=3, **STUB_DNS).stderr
+    assert "could not be searched" in said
+    assert "find: not found" in said
+
+
 async def test_an_episodes_report_is_signed_in_three_forms_and_shown(
     ale, graded, make_task, policy, monkeypatch
 ):
