@@ -11,7 +11,7 @@ setup:
 
 # Build the images, run the docking task's reference solution in a VM, and verify its signature
 demo run_id=datetime("demo-%Y%m%d-%H%M%S"):
-    ale image build
+    ale image build tasks/space/fault_adaptive_spacecraft_docking
     ale run tasks/space/fault_adaptive_spacecraft_docking --agent oracle --run-id {{ run_id }}
     ale lock verify runs/{{ run_id }}
 
@@ -35,6 +35,7 @@ check:
     ruff check .
     ruff format --check .
     mypy appliance guest_agent tui
+    mypy --platform win32 --follow-imports silent guest_agent/installer guest_agent/resident/windows/*.py
     sh scripts/typecheck-tasks.sh
     lint-imports --no-logo
     ale lint tasks

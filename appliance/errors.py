@@ -67,6 +67,10 @@ class GraderError(TaskError):
     """The verify stage gave no usable verdict."""
 
 
+class ErrandError(Exception):
+    """What a tool or a task's code asked of a machine failed. Only the asker is told."""
+
+
 class CallError(Exception):
     """A call to a model gave no whole reply. `status` is None if there was no answer at all."""
 

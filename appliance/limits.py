@@ -19,6 +19,8 @@ LISTING_BYTES = 32 * MIB
 CONSOLE_BYTES = MIB
 SCREEN_BYTES = 32 * MIB
 HTTP_HEAD_BYTES = 64 * KIB
+COMMAND_CHARS = 30_000
+"""Of a command's arguments together. Windows allows little more."""
 EVENT_TEXT_CHARS = 8000
 
 MODEL_REQUEST_BYTES = 64 * MIB

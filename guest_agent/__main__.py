@@ -18,6 +18,7 @@ _SETTINGS = {
     "kernel/dmesg_restrict": 1,
     "kernel/io_uring_disabled": 2,
     "kernel/modules_disabled": 1,
+    "kernel/sysrq": 0,
     "net/ipv4/ping_group_range": "0 2147483647",
     "user/max_user_namespaces": 0,
 }

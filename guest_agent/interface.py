@@ -28,6 +28,7 @@ class Interface:
     made: "Interface | None" = None
 
     def __init__(self, address: str) -> None:
+        self.directory = names.Directory()
         self.tunnel = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
         fcntl.ioctl(self.tunnel, _TUNSETIFF, struct.pack("16sH22x", _NAME, _BARE_PACKETS))
         with open("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "wb") as setting:
@@ -67,7 +68,13 @@ class Cable(sockets.Listener):
         with suppress(OSError):
             address, port = accepted.getsockname()
             mine = accepted.getpeername()[1]
-            _introduce(connection, names.host_at(address), port, socket.IPPROTO_TCP, mine)
+            _introduce(
+                connection,
+                self._interface.directory.host_at(address),
+                port,
+                socket.IPPROTO_TCP,
+                mine,
+            )
 
     def _depart(self) -> None:
         packet = os.read(self._interface.tunnel, streams.READ_SIZE)
@@ -75,26 +82,27 @@ class Cable(sockets.Listener):
             if self.credit > 0 and packet[0] >> 4 == 4:
                 self.credit -= len(packet)
                 self.link.send(Kind.STDOUT, self.number, packet)
-        elif query := names.Query.parse(packet):
-            if not query.wants_address:
-                self._interface.deliver(query.answer(None))
+        elif asked := names.Packet.parse(packet):
+            if not asked.query.wants_address:
+                self._interface.deliver(asked.answer(None))
             elif len(streams.OPEN) < wire.MAX_STREAMS:
-                self.offer(question := Question(self.link, query, self._interface))
-                _introduce(question, query.name, None, socket.IPPROTO_UDP, query.port)
+                self.offer(question := Question(self.link, asked, self._interface))
+                _introduce(question, asked.query.name, None, socket.IPPROTO_UDP, asked.port)
 
 
 class Question(Stream):
     """The host sends a byte if the name is one that the machine can reach."""
 
-    def __init__(self, link: Link, query: names.Query, interface: Interface) -> None:
+    def __init__(self, link: Link, asked: names.Packet, interface: Interface) -> None:
         super().__init__(link, next(sockets.NUMBERS), {}, None)
-        self._query = query
+        self._asked = asked
         self._interface = interface
 
     def handle(self, kind: Kind, payload: bytes) -> None:
         if kind is not Kind.KILL:
-            address = names.address_for(self._query.name) if kind is Kind.STDIN else None
-            self._interface.deliver(self._query.answer(address))
+            directory, name = self._interface.directory, self._asked.query.name
+            address = directory.address_for(name) if kind is Kind.STDIN else None
+            self._interface.deliver(self._asked.answer(address))
         self.end({"code": 0})
 
 

@@ -11,15 +11,9 @@ from typing import NoReturn
 
 from guest_agent.groups import Group
 from guest_agent.link import Link
+from guest_agent.outcomes import attempt
 from guest_agent.streams import READ_SIZE, Stream
 from guest_agent.wire import REPORT_FD, Kind
-
-
-def attempt(operation: Callable[[], object]) -> dict[str, object]:
-    try:
-        return {"value": operation()}
-    except Exception as error:  # noqa: BLE001 (the host must learn of every failure)
-        return {"error": ascii(str(error) or error)[1:-1][:2000]}
 
 
 class Job(Stream):

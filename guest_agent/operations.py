@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -12,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from guest_agent import accounts, archive, groups, kernel, wire
+from guest_agent import accounts, archive, groups, kernel, visits, wire
 from guest_agent.taskroot import TaskRoot
 from guest_agent.watch import past
 from guest_agent.watch.operation import watch
@@ -100,29 +99,9 @@ def _execute(argv: list[str], account: accounts.Account, cwd: str, env: dict[str
 
 
 def serve_ssh(root: TaskRoot, host_key: str, visitor: str, port: int, env: dict[str, str]) -> None:
-    """The keys go in memory, in a folder that only root can write."""
     root.enter_confined()
-    folder = Path(f"/dev/.visit-{port}")
-    folder.mkdir(exist_ok=True)
-    (folder / "authorized_keys").write_text(visitor)
-    (folder / "host_key").touch(0o600)
-    (folder / "host_key").write_bytes(bytes.fromhex(host_key))
     os.dup2(1, 2)
-    # In the foreground, with this environment, and with neither passwords nor forwards.
-    argv = [
-        f"{wire.SSH_TOOLS}/dropbear",
-        "-F",
-        "-E",
-        "-e",
-        "-s",
-        "-j",
-        "-k",
-        "-m",
-        "-P",
-        os.devnull,
-    ]
-    argv += ["-r", f"{folder}/host_key", "-D", str(folder), "-p", f"{wire.LOOPBACK}:{port}"]
-    _execute(argv, accounts.find("root"), "/", env)
+    _execute(visits.prepare_server(host_key, visitor, port), accounts.find("root"), "/", env)
 
 
 def unpack(root: TaskRoot) -> None:
@@ -134,7 +113,7 @@ def unpack(root: TaskRoot) -> None:
     finally:
         kernel.detach("/payload")
     root.enter(payload.fileno())
-    _remove(metadata["replace"])
+    archive.remove(metadata["replace"])
     with payload, tarfile.TarFile(fileobj=payload, errorlevel=2) as members:
         members.extractall("/", numeric_owner=True, filter="fully_trusted")
     for path in filter(os.path.isfile, metadata["executable"]):
@@ -162,21 +141,13 @@ def make_folders(root: TaskRoot, modes: dict[str, int]) -> None:
 
 def remove(root: TaskRoot, paths: list[str]) -> None:
     root.enter()
-    _remove(paths)
-
-
-def _remove(paths: list[str]) -> None:
-    for path in map(Path, paths):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+    archive.remove(paths)
 
 
 def collect(root: TaskRoot, rules: list[tuple[str, list[str]]]) -> None:
     root.enter(descriptors := os.open("/proc/self/fd", os.O_PATH))
     with open(sys.stdout.fileno(), "wb", closefd=False) as out:
-        archive.send(rules, out, descriptors)
+        archive.send(rules, out, archive.Files(descriptors))
 
 
 def settle(root: TaskRoot) -> list[str]:

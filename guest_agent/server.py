@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from guest_agent import interface, operations, sockets, streams
-from guest_agent.jobs import Job, attempt
+from guest_agent.jobs import Job
 from guest_agent.link import Link
+from guest_agent.outcomes import attempt
 from guest_agent.taskroot import TaskRoot
 from guest_agent.wire import Kind
 

@@ -208,7 +208,8 @@ def _mount_devices() -> None:
     dev = Path("/parts/dev")
     kernel.mount("tmpfs", str(dev), "tmpfs", NOSUID, "mode=755,size=1m")
     screen = {"fb0": (29, 0)} if Path("/dev/fb0").exists() else {}
-    for name, numbers in (_DEVICES | screen).items():
+    for name, numbers in (_DEVICES | screen | _input_devices()).items():
+        (dev / name).parent.mkdir(exist_ok=True)
         os.mknod(dev / name, stat.S_IFCHR, os.makedev(*numbers))
         (dev / name).chmod(0o666)
     for name, target in _DEVICE_LINKS.items():
@@ -218,3 +219,13 @@ def _mount_devices() -> None:
     tools = f"/parts{wire.SSH_TOOLS}"
     kernel.mount("/ssh", tools, flags=BIND)
     kernel.mount("/ssh", tools, flags=BIND | REMOUNT | NOSUID | NODEV | RDONLY)
+
+
+def _input_devices() -> dict[str, tuple[int, int]]:
+    found = {}
+    for event in Path("/sys/class/input").glob("event*"):
+        maker, _, kind = (event / "device/name").read_text().strip().rpartition(" ")
+        if maker == "QEMU Virtio":
+            major, minor = (event / "dev").read_text().split(":")
+            found[f"input/{kind.lower()}"] = int(major), int(minor)
+    return found

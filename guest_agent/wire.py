@@ -27,6 +27,8 @@ REPORT_FD = 3
 SSH_TOOLS = "/dev/.ssh"
 SFTP_SERVER = f"{SSH_TOOLS}/sftp-server"
 BUNDLE = "/opt/ale-harness"
+LOADER = b"ALE loader 1\n"
+"""What an imported image says each time that it starts. See `installer/loader.py`."""
 
 _HEADER = struct.Struct(">BII")
 

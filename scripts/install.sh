@@ -4,8 +4,8 @@
 set -eu
 
 PACKAGES="age bubblewrap buildah ca-certificates debian-archive-keyring e2fsprogs erofs-utils gcc git
-    libvirt-daemon libvirt-daemon-driver-qemu libvirt-dev mmdebstrap netavark pkg-config
-    python3-dev python3-venv qemu-system-x86 qemu-utils runc tini uidmap zstd $*"
+    libvirt-daemon libvirt-daemon-driver-qemu libvirt-dev mmdebstrap netavark ovmf pkg-config
+    python3-dev python3-venv qemu-system-x86 qemu-utils runc swtpm tini uidmap zstd $*"
 PATH=$PATH:/usr/sbin:/sbin
 
 as_root() {

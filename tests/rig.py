@@ -10,8 +10,8 @@ from appliance.imaging import recipes
 from appliance.imaging.image import Image
 from appliance.imaging.library import Library
 from appliance.vm import disks
+from appliance.vm.guest import Command
 from appliance.vm.hypervisor import Hypervisor
-from appliance.vm.machine import Command
 
 MEMORY_MB = 1024
 PATIENCE_SEC = 120
@@ -42,6 +42,9 @@ class Rig:
         ):
             yield cls(state, hypervisor, base)
 
+    async def template(self, cpus, memory_mb):
+        return await self.hypervisor.template(self.hypervisor.shape(cpus, memory_mb))
+
     @asynccontextmanager
     async def disks(self, image=None, bundle=None):
         async with disks.blank(self.state, 4096) as blank:
@@ -49,7 +52,7 @@ class Rig:
 
     @asynccontextmanager
     async def machine(self, cpus=1, memory_mb=MEMORY_MB, **images):
-        template = await self.hypervisor.template(cpus, memory_mb)
+        template = await self.template(cpus, memory_mb)
         async with (
             self.disks(**images) as pair,
             self.hypervisor.machine(template.origin, pair) as machine,

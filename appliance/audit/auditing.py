@@ -49,7 +49,7 @@ async def examine_qemu(rehearsal: Rehearsal, task: Task) -> list[Check]:
     """Two machines are started as a task's are, and one is asked about the other."""
     engine, log = rehearsal.engine, build_log(rehearsal.listener)
     hypervisor = await engine.hypervisor(log)
-    template = await hypervisor.template(1, task.environment.machine_memory_mb)
+    template = await hypervisor.template(hypervisor.shape(1, task.environment.machine_memory_mb))
     async with AsyncExitStack() as stack:
         base = await stack.enter_async_context(engine.library.recipe(recipes.BASE, log))
         own = Disks.of(base, await stack.enter_async_context(disks.blank(engine.state, 256)))

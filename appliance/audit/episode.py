@@ -13,7 +13,10 @@ from appliance.records.keys import PublicKey
 from appliance.records.stored import Stored
 from appliance.taskspec.hosts import HostList, parse_host
 
-_FORBIDDEN_DEVICES = ("interface", "filesystem", "hostdev", "redirdev", "shmem", "vsock")
+_DEVICES = {"interface": "card", "hostdev": "gpu", "tpm": "tpm"}
+_DEVICES |= {tag: tag for tag in ("filesystem", "redirdev", "shmem", "vsock")}
+"""By their tags, those that a policy must list. It cannot list the last four."""
+_ENTERING = ("shell", "control")
 _CUT_NOTICE_BYTES = limits.KIB
 
 
@@ -48,7 +51,7 @@ def _conditions(episode: Stored, rules: Rules) -> Iterator[Check]:
     yield _check("guarantees", "no guarantee was waived", lock.waived, "none")
     tampered = [flag.message for flag in episode.result.flags if flag.code == "tampered"]
     yield _check("tampering", "the grader ran nothing that was planted", tampered, "no flag")
-    visits = [f"{each.by} at {each.at}" for each in lock.interventions if each.action == "shell"]
+    visits = [f"{each.by} at {each.at}" for each in lock.interventions if each.action in _ENTERING]
     yield _check("interventions", "no operator entered its machine", visits, "none")
 
 
@@ -68,7 +71,7 @@ def _machines(episode: Stored, rules: Rules) -> Iterator[Check]:
         for file in episode.files("machines")
         if file.suffix == ".xml"
         for device in parse(file).iterfind("devices/*")
-        if device.tag in _FORBIDDEN_DEVICES
+        if device.tag in _DEVICES and _DEVICES[device.tag] not in rules.machine.devices
     ]
     if "display" not in rules.machine.devices:
         extra += [f"{machine.role} had a display" for machine in machines if machine.display]

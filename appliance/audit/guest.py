@@ -60,7 +60,8 @@ class _Prober(Harness):
             holds = tried.code not in (0, 126, 127) and not tried.timed_out
             evidence = f"status {tried.code}: {tried.text}"
             self.checks.append(probe.judged(self._specimen.side, holds, evidence))
-        drive = session.machine.hardware.payload
+        drive = session.machine.drive
+        assert drive
         self.inserted = {part: _has(drive, mark) for part, mark in self._specimen.markers.items()}
         await session.run(["bash", "-c", _HAND_IN])
 

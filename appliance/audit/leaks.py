@@ -10,7 +10,7 @@ from appliance.errors import TaskError
 from appliance.harnesses.agent import Agent
 from appliance.harnesses.base import Harness, Session
 from appliance.taskspec.model import Stage, Task
-from appliance.vm.machine import Command
+from appliance.vm.guest import Command
 
 _LEAST_BYTES = 16
 _SHORTEST_LINE, _LONGEST_LINE, _LINES_OF_A_FILE = 40, 400, 5

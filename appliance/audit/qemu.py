@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element, fromstring
 
-import psutil
-
 from appliance.audit.findings import Check, Claim
 from appliance.host.state import State
 from appliance.vm.machine import Machine
@@ -25,9 +23,7 @@ def _check(name: str, claim: str, holds: bool | None, evidence: object) -> Check
 
 class Qemu:
     def __init__(self, machine: Machine) -> None:
-        first = psutil.Process(machine.domain.pid)
-        family = [first, *first.children(recursive=True)]
-        self._process = next(each for each in family if each.name().startswith("qemu"))
+        self._process = machine.domain.process()
         self._machine = machine
         self._proc = Path(f"/proc/{self._process.pid}")
         self._domain = fromstring(machine.domain.live_xml())
@@ -37,9 +33,9 @@ class Qemu:
         yield self._devices()
         yield from self._descriptors()
         yield from self._limits()
-        theirs = neighbour.hardware
+        theirs = [*neighbour.hardware.writable, *filter(None, [neighbour.drive])]
         for name, what, paths in (
-            ("neighbour", "another machine's files", [theirs.scratch, theirs.payload]),
+            ("neighbour", "another machine's files", theirs),
             ("signing-key", "the signing key", [f for f in state.keys.iterdir() if f.is_file()]),
             ("task-files", "a task's tests", tests),
             ("libvirt", "libvirt's socket", list(state.runtime.glob("v/libvirt/libvirt-sock"))),
@@ -85,7 +81,7 @@ class Qemu:
             with suppress(FileNotFoundError):
                 held.add(str(link.readlink()))
         files = sorted(name for name in held if not name.startswith(_NO_FILES))
-        own = {hardware.scratch, hardware.screen, *hardware.read_only_disks}
+        own = {*hardware.writable, *hardware.readable}
         name = self._machine.domain.name  # libvirt names its log and its pid file after it
         foreign = [file for file in files if Path(file) not in own and Path(file).stem != name]
         claim = "the files that it holds open are its own"

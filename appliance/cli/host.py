@@ -1,6 +1,7 @@
 """`ale doctor` and `ale gc`."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -15,13 +16,25 @@ if TYPE_CHECKING:
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
-def doctor(as_json: options.Json = False) -> None:
-    """Check this host, and name the fix for each problem."""
+def doctor(
+    image: Annotated[
+        str | None, Option(metavar="NAME", help="Check that image in real machines instead.")
+    ] = None,
+    policy: options.Policy = "default",
+    as_json: options.Json = False,
+) -> None:
+    """Check this host or an image, and name the fix for each problem."""
+    from appliance.cli.engine import with_engine
     from appliance.cli.signals import run_until_signalled
     from appliance.host.state import State
     from appliance.runs.doctor import examine
 
-    diagnoses = run_until_signalled(examine(State.locate()))
+    if image:
+        from appliance.runs.contract.machines import examine_image
+
+        diagnoses = with_engine(policy, None, partial(examine_image, name=image))
+    else:
+        diagnoses = run_until_signalled(examine(State.locate()))
     if as_json:
         print_json(list(map(asdict, diagnoses)))
     else:

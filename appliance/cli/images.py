@@ -12,7 +12,7 @@ from appliance.text import megabytes
 if TYPE_CHECKING:
     from appliance.imaging.image import Image
 
-app = Typer(name="image", help="Build, load, list and remove images.")
+app = Typer(name="image", help="Build, load, import, list and remove images.")
 
 
 @app.command()
@@ -23,21 +23,23 @@ def build(
     ] = None,
     env: options.Env = None,
     stand_ins: options.StandIns = False,
+    policy: options.Policy = "default",
+    allow_host: options.AllowHost = None,
     as_json: options.Json = False,
 ) -> None:
     """Build images ahead of need. One that is already built costs nothing."""
-    from appliance.cli.progress import show_progress
-    from appliance.cli.signals import run_until_signalled
-    from appliance.host.state import State
+    from appliance.cli.engine import with_engine
     from appliance.policy.caps import passed_variables
     from appliance.runs.building import build_images
 
-    with show_progress() as listener:
-        work = build_images(
-            State.locate(), targets or [], passed_variables(env), listener, stand_ins
-        )
-        images = run_until_signalled(work)
-    _print(images, as_json)
+    passed = passed_variables(env)
+    images = with_engine(
+        policy,
+        allow_host,
+        lambda engine, tell: build_images(engine, targets or [], passed, tell),
+        stand_ins,
+    )
+    print_images(images, as_json)
 
 
 @app.command()
@@ -58,7 +60,7 @@ def load(
     with show_progress() as listener:
         work = Library(State.locate()).load(archive, name, build_log(listener))
         images = run_until_signalled(work)
-    _print(images, as_json)
+    print_images(images, as_json)
 
 
 @app.command("list")
@@ -67,7 +69,7 @@ def list_images(as_json: options.Json = False) -> None:
     from appliance.host.state import State
     from appliance.imaging.library import Library
 
-    _print(sorted(Library(State.locate()), key=lambda image: image.record.name), as_json)
+    print_images(sorted(Library(State.locate()), key=lambda image: image.record.name), as_json)
 
 
 @app.command()
@@ -84,7 +86,7 @@ def rm(
     print_garbage(run_until_signalled(remove_images(State.locate(), images)), "removed", as_json)
 
 
-def _print(images: list["Image"], as_json: bool) -> None:
+def print_images(images: list["Image"], as_json: bool) -> None:
     if as_json:
         print_json(
             [
@@ -97,7 +99,7 @@ def _print(images: list["Image"], as_json: bool) -> None:
         (
             i.key[:12],
             i.record.name,
-            megabytes(i.size_bytes) if i.record.origin == "built" else i.record.origin,
+            megabytes(i.size_bytes) if i.record.files else i.record.origin,
             f"{i.record.created_at:%Y-%m-%d %H:%M}",
         )
         for i in images

@@ -15,6 +15,7 @@ from appliance.cli import (
     episodes,
     host,
     images,
+    importing,
     records,
     reports,
     running,
@@ -28,6 +29,7 @@ from appliance.errors import AleError
 
 _CHANGES = {"run", "validate", "regrade", "shell", "audit", "export", "gc"}
 _CHANGES |= {"image build", "image load", "image rm", "key rotate", "key trust", "key revoke"}
+_CHANGES |= {"image import", "image edit", "image windows"}
 _CHANGES |= {"snapshot pin", "snapshot unpin", "snapshot rm", "board add", "board attest"}
 
 app = typer.Typer(
@@ -43,6 +45,7 @@ app.command()(watching.tui)
 app.command()(watching.status)
 app.command()(watching.steer)
 app.command()(visiting.shell)
+app.command()(visiting.vnc)
 app.command()(reports.report)
 app.command()(reports.export)
 app.command()(episodes.validate)
@@ -52,6 +55,9 @@ app.command()(tasks.new)
 app.command()(auditing.audit)
 app.command()(host.doctor)
 app.command()(host.gc)
+images.app.command("import")(importing.import_disk)
+images.app.command()(importing.edit)
+images.app.command()(importing.windows)
 for group in (board.app, images.app, snapshots.app, tasks.app, records.key_app, records.lock_app):
     app.add_typer(group, no_args_is_help=True)
 

@@ -57,3 +57,9 @@ def trusted_keys(given: list[str] | None) -> list["PublicKey"]:
     return (
         [keyring().marked(PublicKey.parse(key)) for key in given] if given else keyring().trusted()
     )
+
+
+Socket = Annotated[
+    Path | None,
+    Option(help="Where the socket for a VNC viewer is to be. A temporary one otherwise."),
+]

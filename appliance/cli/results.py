@@ -103,7 +103,7 @@ def _caveats(lock: RunLock) -> list[str]:
         caveats.add(f"the agent's clock stopped for {lock.gateway.waited_sec:g} s of outages")
     caveats |= {f"{each.by} did: {each.action}" for each in lock.interventions if each.by}
     caveats |= {f"a stand-in for {name}" for m in lock.machines for name in m.image.stand_ins}
-    caveats |= {f"the policy's {key} left the grader unguarded" for key in lock.waived}
+    caveats |= {f"{key} left the grader unguarded" for key in lock.waived}
     if lock.regrade:
         caveats.add(f"a regrade of {lock.regrade.episode_id}")
     return sorted(caveats)

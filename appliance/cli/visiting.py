@@ -1,4 +1,4 @@
-"""`ale shell`."""
+"""`ale shell` and `ale vnc`."""
 
 import os
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from appliance.cli import options
+from appliance.cli.output import say
 from appliance.errors import AleError
 from appliance.text import inert
 
@@ -80,6 +81,23 @@ def shell(
             visits.visit_fork(State.locate(), rules, place, user, errand, show_progress, stand_ins)
         )
     )
+
+
+def vnc(
+    episode: Annotated[Path, Argument(help="A running episode's folder or id.")],
+    control: Annotated[
+        bool, Option("--control", help="Have its keyboard and mouse too. Its RunLock records that.")
+    ] = False,
+    socket: options.Socket = None,
+    runs_dir: options.RunsDir = options.RUNS,
+) -> None:
+    """Offer a running episode's screen to a VNC viewer, on a socket that only you can open."""
+    from appliance.cli.signals import run_until_signalled
+    from appliance.records.checks import locate_episode
+    from appliance.runs.viewing import offer_screen
+
+    folder = locate_episode(episode, runs_dir).resolve()
+    run_until_signalled(offer_screen(folder, socket, say, with_control=control))
 
 
 def _pass(descriptor: int, data: bytes) -> None:

@@ -59,8 +59,8 @@ async def _take_turn(
         await stack.enter_async_context(recording(stager.episode, stager.where.machine))
         session = AgentSession(stager, clock, log, trajectory)
         stops: list[asyncio.Future[Any]] = [clock.has_run_out]
-        if agent.harness.bundle:
-            await session.machine.mount_bundle()
+        if bundle := stager.where.blueprint.bundle:
+            await session.machine.mount_bundle(bundle)
         await session.machine.begin_agent()
         if agent.model:
             # Only now, as the HTTP client is slow to load.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from appliance.episode import provenance
 from appliance.episode.episode import Episode
+from appliance.imaging import recipes
 from appliance.imaging.image import Image
 from appliance.taskspec.model import Environment
 
@@ -23,6 +24,10 @@ class Blueprint:
         return (container and container.user) or self.image.record.config.user or "root"
 
     @property
+    def has_desktop(self) -> bool:
+        return self.image.record.config.desktop is not None
+
+    @property
     def workdir(self) -> str:
         """Where a container's own process starts."""
         container = self.environment.container
@@ -40,11 +45,9 @@ async def build_blueprint(
 ) -> Blueprint:
     sidecars = [await build_blueprint(episode, each) for each in environment.sidecars]
     if not image:
-        lease = episode.engine.library.for_task(
-            episode.task.image_name(environment),
-            environment.image,
-            episode.log_build,
-            stand_ins=episode.lock.allows_stand_ins,
+        name = episode.task.image_name(environment)
+        lease = episode.engine.image(
+            name, environment, episode.log_build, stand_ins=episode.lock.allows_stand_ins
         )
         image = await episode.held.enter_async_context(lease)
     return Blueprint(environment, image, tuple(sidecars))
@@ -53,6 +56,7 @@ async def build_blueprint(
 async def with_bundle(episode: Episode, blueprint: Blueprint, name: str | None) -> Blueprint:
     if not name:
         return blueprint
+    name += recipes.FOR_WINDOWS * (blueprint.image.system.os == "windows")
     bundle = await episode.held.enter_async_context(
         episode.engine.library.recipe(name, episode.log_build)
     )

@@ -9,7 +9,8 @@ from appliance.episode.evidence import Work
 from appliance.episode.stages import Stager
 from appliance.episode.verdict import Verdict
 from appliance.records import trajectory
-from appliance.taskspec.model import ROOT_ONLY, Artifact, Form
+from appliance.taskspec.model import Artifact, Form
+from appliance.taskspec.systems import interpreter
 from appliance.vm.payload import Payload
 
 _OUTPUT = "/logs/verifier"
@@ -34,8 +35,14 @@ class Contract:
 async def _hide(stager: Stager, kept: list[str], emptied: list[str], files: list[str]) -> bool:
     """Put a shared grader where the processes of an agent that was root cannot follow."""
     episode, account = stager.episode, stager.account
-    needs_it = stager.where.blueprint.environment.container or account.sudo or not account.uid
-    if not (episode.step.grading.mode == "shared" and needs_it):
+    blueprint, mode = stager.where.blueprint, episode.step.grading.mode
+    was_root = blueprint.environment.container or account.sudo or not account.uid
+    if blueprint.image.record.computer:
+        # Whoever has the keyboard of a whole system may have made themselves its administrator.
+        if mode != "separate" and (was_root or blueprint.has_desktop):
+            episode.waive("imported.exposed_tests")
+        return False
+    if not (mode == "shared" and was_root):
         return False
     if episode.engine.policy.rules.verification.expose_tests:
         episode.waive("verification.expose_tests")
@@ -69,16 +76,17 @@ async def _harbor(stager: Stager, work: Work, payload: Payload, deadline_sec: fl
 async def _ale(stager: Stager, work: Work, payload: Payload, deadline_sec: float) -> Contract:
     step, python = stager.episode.step, stager.where.blueprint.image.record.config.python
     stage, folder = step.grading.tests, step.grading.tests.folder
+    system = stager.where.machine.system
     library = [f"{python.site_packages}/ale_verify"] if python else []
     is_hidden = await _hide(stager, [], [folder, _OUTPUT, *library], [])
-    payload.add_directory(ROOT_ONLY, 0o700)
+    payload.add_directory(system.root_only, 0o700)
     payload.add_stage(folder, stage)
     payload.add_text(f"{folder}/instruction.md", step.instruction)
     payload.add_text(f"{folder}/config.json", "{}\n")
     payload.add_copy(f"{folder}/{trajectory.FILE}", work.trajectory, 0o644)
     for place in library:
         payload.add_tree(place, provenance.grader_library())
-    payload.add_directory("/logs")
+    payload.add_directory("/logs", 0o700 if system.os == "windows" else 0o755)
     payload.replace(_OUTPUT)
     payload.add_directory(_OUTPUT, 0o700)
     if is_hidden:  # those are new and empty, and cannot be removed
@@ -91,7 +99,7 @@ async def _ale(stager: Stager, work: Work, payload: Payload, deadline_sec: float
         "ALE_VERIFY_CONFIG_PATH": f"{folder}/config.json",
         "ALE_VERIFY_DEADLINE_SECONDS": str(int(deadline_sec)),
     }
-    argv, outputs = ["bash", stage.entry], [Artifact(_OUTPUT)]
+    argv, outputs = interpreter(stage.entry), [Artifact(_OUTPUT)]
     return Contract(
         argv, "root", folder, variables, outputs, verdict.read_verdict, [folder, _OUTPUT], library
     )

@@ -1,13 +1,19 @@
 """What the episodes of one process share."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from appliance.host.state import State
+from appliance.imaging.image import Image
 from appliance.imaging.library import BuildLog, Library
+from appliance.importing import layers
+from appliance.importing.workshop import Means
 from appliance.policy.model import Policy
 from appliance.records.keys import Keyring
+from appliance.taskspec.model import Environment
 from appliance.vm import cgroups
 from appliance.vm.hypervisor import Hypervisor
 from appliance.vm.snapshots import Snapshots
@@ -48,6 +54,22 @@ class Engine:
                 opening = Hypervisor.open(self.state, self.policy.rules.time.guest_silence_sec, log)
                 self._hypervisor = await self._open.enter_async_context(opening)
             return self._hypervisor
+
+    @asynccontextmanager
+    async def image(
+        self, name: str, environment: Environment, log: BuildLog, *, stand_ins: bool
+    ) -> AsyncIterator[Image]:
+        """Built, or else imported and given the task's layer."""
+        if (source := environment.image).imported:
+            size = environment.whole_cpus, environment.memory_mb
+            means = Means(self.state, await self.hypervisor(log), self.policy, *size)
+            lease: AbstractAsyncContextManager[Image] = layers.image_for(
+                means, name, source, partial(log, name)
+            )
+        else:
+            lease = self.library.for_task(name, source, log, stand_ins=stand_ins)
+        async with lease as image:
+            yield image
 
     async def upstream(self, provider: "Provider") -> "Upstream":
         from appliance.network.gateway.upstream import Upstream  # its HTTP client is slow to load

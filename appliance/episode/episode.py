@@ -4,7 +4,7 @@ import asyncio
 import traceback
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,12 @@ class Episode:
         if self.step.name:
             *before, current = self.lock.steps
             self.note(steps=[*before, current.model_copy(update=fields)])
+
+    def instruct(self, instruction: str) -> None:
+        """For a task of one step, whose own code has now said what that is."""
+        if instruction != self.step.instruction:
+            self.step = replace(self.step, instruction=instruction)
+            self.task = replace(self.task, steps=(self.step,))
 
     def waive(self, guarantee: str) -> None:
         self.note(waived=sorted({*self.lock.waived, guarantee}))

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -52,6 +52,7 @@ async def gather(stager: Stager, agent_failure: Failure | None, retention: Reten
             alive.append(f"the service {name}")
 
     with_memory = retention.keep == "memory" or bool(alive and _needs_memory(episode))
+    with_memory &= not where.blueprint.environment.gpus  # a GPU's state cannot be saved
     snapshot = await _take(episode, where, with_memory)
     snapshot.pin(retention.pin)
     identity = SnapshotIdentity(
@@ -88,7 +89,8 @@ async def read_artifacts(
                 continue
         try:
             role = "reader" if name == MAIN else f"reader.{name}"
-            reader = await provision_on(episode, role, member, snapshot.part(name).disk)
+            plain = replace(member, environment=replace(member.environment, gpus=0))
+            reader = await provision_on(episode, role, plain, snapshot.part(name).disk)
             await collector.collect(name, reader.machine)
             await reader.release()
         except GuestError as error:
@@ -108,12 +110,11 @@ def _needs_memory(episode: Episode) -> bool:
 
 
 async def _take(episode: Episode, where: TaskMachine, with_memory: bool) -> Snapshot:
-    boot = (await episode.engine.hypervisor(episode.log_build)).boot
     subjects = {
         name: Subject(each.machine, each.blueprint.image, each.blueprint.bundle)
         for name, each in where.members.items()
     }
-    taking = episode.engine.snapshots.take(subjects, episode.id, boot, with_memory=with_memory)
+    taking = episode.engine.snapshots.take(subjects, episode.id, with_memory=with_memory)
     episode.snapshots.append(snapshot := await episode.held.enter_async_context(taking))
     return snapshot
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from appliance import limits
-from appliance.episode import contracts, setup
+from appliance.episode import contracts, scripted, setup
 from appliance.episode.blueprints import Blueprints
 from appliance.episode.episode import Episode
 from appliance.episode.evidence import Work
 from appliance.episode.networks import networked
 from appliance.episode.provision import TaskMachine, provision, provision_on
 from appliance.episode.stages import Stager
-from appliance.episode.verdict import Verdict
+from appliance.episode.verdict import Verdict, read_evaluation
 from appliance.episode.watching import Sighting, watching
 from appliance.errors import GraderError, GuestError
 from appliance.network.attempts import Attempts
@@ -44,7 +44,8 @@ async def run_grader(episode: Episode, blueprints: Blueprints, work: Work, role:
     try:
         where = await _machine_for(episode, blueprints, work, role)
         try:
-            await _grade_in(Stager(episode, where, work.account), work, role, graded)
+            grade = _evaluate_in if episode.task.script else _grade_in
+            await grade(Stager(episode, where, work.account), work, role, graded)
         finally:
             await where.release()
     except GuestError as error:
@@ -107,6 +108,25 @@ async def _grade_in(stager: Stager, work: Work, role: str, graded: Graded) -> No
         raise GraderError(f"{error}{because}") from None
     if graded.reward > 0 and any(use.is_vouched for use in watch.seen.uses):
         graded.toolchain = await _toolchain(stager, watch.seen)
+
+
+async def _evaluate_in(stager: Stager, work: Work, role: str, graded: Graded) -> None:
+    """The grader is in another machine, and only its calls are made in this one."""
+    episode, machine, grading = stager.episode, stager.where.machine, stager.episode.step.grading
+    deadline = episode.deadline("verify", grading.timeout_sec)
+    async with (
+        networked(stager, "verify", grading.network) as online,
+        scripted.running(online, "evaluate", role, deadline) as (driver, session),
+    ):
+        if machine.drive:
+            await machine.partition([], [session.reference], [])
+        session.offer_reference()
+        async with watching(stager, [session.reference], []) as watch:
+            try:
+                graded.verdict = read_evaluation(await driver.serve(session))
+            except GraderError as error:
+                graded.problem = str(error)
+        graded.seen = watch.seen
 
 
 async def _toolchain(stager: Stager, seen: Sighting) -> Payload:

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from appliance.episode.episode import Episode
-from appliance.episode.networks import GATEWAY_PORT
 from appliance.episode.stages import Stager
 from appliance.errors import ProviderError
 from appliance.harnesses.agent import Model
@@ -20,6 +19,8 @@ from appliance.records.runlock import GatewayIdentity
 from appliance.records.trajectory import Trajectory
 from appliance.vm import forwards
 from guest_agent.wire import LOOPBACK
+
+GATEWAY_PORT = 741
 
 
 @asynccontextmanager

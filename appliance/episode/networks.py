@@ -8,13 +8,17 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from appliance.documents import read_text
+from appliance.episode import equipment
 from appliance.episode.episode import Episode
+from appliance.episode.errands import Errands
 from appliance.episode.stages import Stager
 from appliance.errors import GuestError
+from appliance.harnesses.base import DESKTOP_PORT
 from appliance.host import site
-from appliance.network import diverted
+from appliance.host.pipes import Pipe
+from appliance.network import card, diverted
 from appliance.network.dialing import Dialer
-from appliance.network.egress import Egress
+from appliance.network.egress import PROXY_PORT, Egress
 from appliance.network.reach import Reach
 from appliance.taskspec.hosts import HostList
 from appliance.taskspec.model import Network
@@ -22,10 +26,6 @@ from appliance.vm import forwards
 from appliance.vm.payload import Payload
 from appliance.vm.switch import Switch
 from guest_agent.wire import LOOPBACK
-
-# Below 1024, so that no unprivileged process can take a port while the host is not on it.
-GATEWAY_PORT = 741
-PROXY_PORT = 742
 
 
 @asynccontextmanager
@@ -41,20 +41,47 @@ async def networked(
         connecting = _plugged(stager, phase, network, without_main)
     else:
         connecting = _proxied(stager, phase, network)
-    async with connecting as online, _forwarded(stager), episode.steering.during(online):
+    async with (
+        connecting as online,
+        _forwarded(stager),
+        _desktop_served(online, phase),
+        episode.steering.during(online),
+    ):
         yield online
 
 
 @asynccontextmanager
 async def _forwarded(stager: Stager) -> AsyncIterator[None]:
     """The ports that the policy leads to a host, whatever the phase's own rule."""
-    episode, channel = stager.episode, stager.where.machine.channel
+    episode, blueprint, machine = stager.episode, stager.where.blueprint, stager.where.machine
+    licences = equipment.licences_with(blueprint.environment, blueprint.image)
+    granted = equipment.forwards_for(licences, episode.engine.policy.rules)
+    servers = tuple(forward.to for forward in granted)
+    reach = Reach(Network("allowlist", servers), HostList(servers))
+    egress = Egress(Dialer(reach), episode.events.network)
+    ends = [(url.hostname or "", url.port or 0) for url in (urlsplit(f"//{to}") for to in servers)]
     async with AsyncExitStack() as stack:
-        for forward in episode.engine.policy.rules.network.forwards:
-            reach = Reach(Network("allowlist", (forward.to,)), HostList([forward.to]))
-            egress, url = Egress(Dialer(reach), episode.events.network), urlsplit(f"//{forward.to}")
-            carry = partial(diverted.carry, egress, url.hostname or "", url.port or 0)
-            await stack.enter_async_context(forwards.listen(channel, forward.port, carry))
+        for forward, end in zip(granted, ends, strict=True):
+            carry = partial(diverted.carry, egress, *end)
+            await stack.enter_async_context(forwards.listen(machine.channel, forward.port, carry))
+        if (computer := blueprint.image.record.computer) and computer.has_card:
+            account, qemu = episode.engine.state.account, machine.domain.process().pid
+            hosts, ports = {host for host, _ in ends}, {port for _, port in ends}
+            await stack.enter_async_context(card.connected(account, qemu, ports, egress, hosts))
+        yield
+
+
+@asynccontextmanager
+async def _desktop_served(stager: Stager, phase: str) -> AsyncIterator[None]:
+    async def serve(pipe: Pipe) -> None:
+        from appliance.harnesses.desktop import server  # the SDK is slow to load
+
+        await server.serve(Errands(stager), pipe)
+
+    async with AsyncExitStack() as stack:
+        if phase == "agent" and stager.where.blueprint.has_desktop:
+            channel = stager.where.machine.channel
+            await stack.enter_async_context(forwards.listen(channel, DESKTOP_PORT, serve))
         yield
 
 

@@ -14,8 +14,8 @@ from appliance.taskspec import anchor
 from appliance.taskspec.model import Task
 from appliance.taskspec.tree import Tree
 from appliance.vm import cgroups
+from appliance.vm.assembly import guest_agent
 from appliance.vm.hypervisor import Hypervisor
-from appliance.vm.launcher import guest_agent
 
 
 @cache

@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from appliance import digests
-from appliance.episode import provenance
+from appliance.episode import equipment, provenance
 from appliance.episode.addresses import address_of, persona_of
 from appliance.episode.blueprints import Blueprint
 from appliance.episode.episode import Episode
-from appliance.errors import GuestError, HostError, RefusedError
+from appliance.episode.origins import Start, choose_start, storage_mb
+from appliance.errors import GuestError, HostError
 from appliance.records.runlock import MachineIdentity, Openness, Resources, Size
 from appliance.taskspec.model import MAIN, Environment, NetworkMode
-from appliance.vm import disks
 from appliance.vm.disks import Disks
-from appliance.vm.launcher import Origin
 from appliance.vm.machine import Machine
+from appliance.vm.microvm import Microvm
 from appliance.vm.snapshots import Part, Snapshot
-from appliance.vm.templates import Template
 
 _UPSTREAM_NAMES: dict[NetworkMode, Openness] = {
     "no-network": "block",
@@ -73,67 +72,55 @@ async def _start(
     episode.note(host=provenance.of_host(hypervisor, engine.policy))
     lifetime = await episode.held.enter_async_context(AsyncExitStack())
 
-    storage_mb = environment.storage_mb or engine.policy.rules.machine.usual_storage_mb
-    if part:
-        disk = part.disk
-    else:
-        disk = await lifetime.enter_async_context(disks.blank(engine.state, storage_mb))
-    if part and (memory := part.memory) and memory.fits_this_host:
-        boot = episode.held.enter_context(engine.library.lease(memory.boot_image))
-        if memory.bundle:
-            bundle = episode.held.enter_context(engine.library.lease(memory.bundle))
-            blueprint = replace(blueprint, bundle=bundle)
-        origin, found = Origin(boot, memory.shape, state=part.memory_file), None
-    else:
-        if (
-            blueprint.image.record.config.display
-            and "display" not in engine.policy.rules.machine.devices
-        ):
-            raise RefusedError("the image asks for a display, which is not in machine.devices")
-        size = environment.whole_cpus, environment.machine_memory_mb
-        found = await hypervisor.template(*size, blueprint.image.record.config.display)
-        origin = found.origin
+    persona = persona_of(environment, group)
+    start = await choose_start(episode, blueprint, persona, part, lifetime)
+    if part and part.memory and part.memory.bundle and start.origin.state == part.memory_file:
+        bundle = episode.held.enter_context(engine.library.lease(part.memory.bundle))
+        blueprint = replace(blueprint, bundle=bundle)
 
     console = await lifetime.enter_async_context(_console(episode, role))
-    own = Disks.of(blueprint.image, disk, blueprint.bundle)
-    launch = hypervisor.machine(origin, own, console, persona_of(environment, group))
+    own = Disks.of(blueprint.image, start.disk, blueprint.bundle)
     try:
+        launch = hypervisor.machine(start.origin, own, console, persona)
         machine = await lifetime.enter_async_context(launch)
+        if start.startup:
+            await start.startup.run_in(machine)
     except GuestError as error:
         if part:  # an agent wrote that disk
             raise
         raise HostError(f"a new machine did not come up: {error}") from None
-    _record(episode, role, machine, origin, found, blueprint, storage_mb)
+    _record(episode, role, machine, start, blueprint)
     return TaskMachine(machine, blueprint, address_of(environment, group), lifetime)
 
 
 def _record(
-    episode: Episode,
-    role: str,
-    machine: Machine,
-    origin: Origin,
-    template: Template | None,
-    blueprint: Blueprint,
-    storage_mb: int,
+    episode: Episode, role: str, machine: Machine, start: Start, blueprint: Blueprint
 ) -> None:
     definition = episode.step_file("machines", f"{role}.xml")
     definition.write_text(machine.domain.xml, "utf-8")
-    asked, step, shape = blueprint.environment, episode.step, origin.shape
+    asked, step, shape = blueprint.environment, episode.step, start.origin.shape
     network = step.agent_network if role == "solver" else step.grading.network
-    reason = template.self_test_failure if template else None
+    hardware, size_mb = machine.hardware, storage_mb(blueprint, episode.engine.policy.rules)
+    files = machine.boot.record.files
     identity = MachineIdentity(
         role=role,
         step=step.name,
-        start="saved-memory" if not template else "cold-boot" if reason else "fork",
-        cold_boot_reason=reason,
-        template=template.key if template and not reason else None,
+        start="fork"
+        if start.template
+        else "cold-boot"
+        if start.cold_boot_reason
+        else "saved-memory",
+        cold_boot_reason=start.cold_boot_reason,
+        template=start.template,
         definition=digests.of_file(definition),
-        kernel=origin.boot.record.files[machine.hardware.kernel.name],
+        kernel=files[hardware.kernel.name] if isinstance(hardware, Microvm) else None,
         display=shape.display,
+        licences=sorted(equipment.licences_with(asked, blueprint.image)),
+        gpus=list(start.origin.gpus),
         image=provenance.of_image(blueprint.image),
         resources=Resources(
             requested=Size(cpus=asked.cpus, memory_mb=asked.memory_mb, storage_mb=asked.storage_mb),
-            effective=Size(cpus=asked.cpus, memory_mb=shape.memory_mb, storage_mb=storage_mb),
+            effective=Size(cpus=asked.cpus, memory_mb=shape.memory_mb, storage_mb=size_mb),
             network_mode=_UPSTREAM_NAMES[(network if asked.name == MAIN else asked.network).mode],
         ),
     )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from appliance import limits
 from appliance.episode.addresses import names_of
+from appliance.episode.errands import Errands
 from appliance.episode.stages import StageLog, Stager
 from appliance.harnesses.base import FOLDER, Brief, ModelAccess, Output
 from appliance.host.pipes import Pipe
@@ -17,7 +18,7 @@ from appliance.network.gateway.clock import Clock
 from appliance.records.dialogue import Reply, Tool, ToolCall, ToolResult
 from appliance.records.trajectory import Trajectory
 from appliance.vm import forwards
-from appliance.vm.machine import Command, Exit
+from appliance.vm.guest import Command, Exit
 from appliance.vm.payload import Owner, Payload
 from guest_agent.wire import LOOPBACK, Kind
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from appliance.network.gateway.conversation import Conversation
     from appliance.network.gateway.gateway import Gateway
 
-_LONGEST_SCRIPT = 32 * limits.KIB
 _MACHINE_ITSELF = {"localhost": LOOPBACK, "ale": LOOPBACK, "0.0.0.0": LOOPBACK}
 _MACHINE_ITSELF |= {address: address for address in (LOOPBACK, "::1")}
 
@@ -35,11 +35,14 @@ class AgentSession:
     gateway: "Gateway | None" = None
 
     def __init__(self, stager: Stager, clock: Clock, log: StageLog, trajectory: Trajectory) -> None:
-        self.task = Brief.of(stager.episode.task, stager.episode.step)
+        self.task = Brief.of(
+            stager.episode.task, stager.episode.step, stager.where.blueprint.has_desktop
+        )
         self.machine = stager.where.machine
         self.account = stager.account
         self.has_begun = False
         self.last: Exit | None = None
+        self.on_file = Errands(stager).on_file
         self._stager = stager
         self._clock = clock
         self._log = log
@@ -84,15 +87,12 @@ class AgentSession:
         self._begin()
         if "\0" in script:
             return Output(2, False, b"a command cannot hold a NUL character", 0)
-        # The agent may have removed its working directory, which is no fault of the machine's.
-        script = f'cd -- "$ALE_WORKDIR"; {script}'
-        if len(script.encode()) > _LONGEST_SCRIPT:
-            if stdin is not None:
+        system = self.machine.system
+        if len(script.encode()) > limits.COMMAND_CHARS:
+            if stdin is not None or system.os == "windows":
                 return Output(2, False, b"the command is too long", 0)
             script, stdin = 'eval "$(cat)"', script.encode()
-        command = replace(
-            self._command(["bash", "-c", script]), timeout_sec=timeout_sec, stdin=stdin
-        )
+        command = replace(self._command(system.shell(script)), timeout_sec=timeout_sec, stdin=stdin)
         ends = _Ends(most_bytes)
 
         def keep(kind: Kind, data: bytes) -> None:

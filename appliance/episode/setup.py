@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from appliance.episode import scripted
 from appliance.episode.containers import start_containers
 from appliance.episode.episode import Episode
 from appliance.episode.health import await_health
@@ -12,10 +13,9 @@ from appliance.episode.stages import Stager
 from appliance.errors import GuestError, RefusedError, TaskError
 from appliance.policy.admission import no_root
 from appliance.records.runlock import AgentAccount
-from appliance.taskspec.model import ROOT_ONLY, Network, Step
+from appliance.taskspec.model import DEFAULT_ACCOUNT, Network, Step
+from appliance.taskspec.systems import interpreter
 from appliance.vm.payload import Owner, Payload
-
-DEFAULT_ACCOUNT = "user"
 
 _LOGS = {"/logs": 0o755} | {f"/logs/{name}": 0o777 for name in ("agent", "verifier", "artifacts")}
 
@@ -51,11 +51,16 @@ async def prepare(stager: Stager, step: Step, log: str) -> None:
     episode, account, machine = stager.episode, stager.account, stager.where.machine
     is_agents = bool(stager.where.blueprint.environment.container)
     payload, stage = Payload(), step.setup
+    if episode.task.script:
+        with _blaming_the_task():
+            async with networked(stager, "setup", _network(stager, step)) as online:
+                await scripted.start(online, log)
+        return
     if step.name:
         payload.replace("/logs/agent")
         payload.add_directory("/logs/agent", 0o777)
     elif stage:
-        payload.add_directory(ROOT_ONLY, 0o700)
+        payload.add_directory(machine.system.root_only, 0o700)
     else:
         return
     if stage:
@@ -68,7 +73,7 @@ async def prepare(stager: Stager, step: Step, log: str) -> None:
                 most = min(step.setup_timeout_sec, episode.engine.policy.rules.time.setup_sec)
                 ending = await online.run(
                     log,
-                    ["bash", stage.entry],
+                    interpreter(stage.entry),
                     user=account.login if is_agents else "root",
                     cwd=(folder := account.place(stage.folder)),
                     variables=stage.variables_in(folder),
@@ -115,7 +120,7 @@ async def _furnish(stager: Stager, where: TaskMachine) -> None:
 
 
 async def _grant_sudo(stager: Stager) -> None:
-    if stager.account.sudo:
+    if stager.account.sudo and stager.where.machine.system.os == "linux":
         if (
             await stager.where.machine.run(stager.command(["sudo", "-V"], "root", "/", {}, 600))
         ).code:

@@ -11,7 +11,7 @@ from appliance.episode.episode import Episode
 from appliance.episode.provision import TaskMachine
 from appliance.network.egress import Egress
 from appliance.records.runlock import AgentAccount
-from appliance.vm.machine import Command, Exit
+from appliance.vm.guest import Command, Exit
 from guest_agent.wire import Kind
 
 
@@ -85,8 +85,9 @@ class Stager:
         return ending
 
     def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
-        blueprint = self.where.blueprint
-        return {
+        """Those of ours that hold a path are written as the machine's system writes one."""
+        blueprint, native = self.where.blueprint, self.where.machine.system.native
+        merged = {
             **self.defaults,
             **blueprint.image.record.config.env,
             **blueprint.environment.variables,
@@ -97,6 +98,10 @@ class Stager:
             "ALE_HOME": self.account.home,
             "ALE_WORKDIR": self.account.workdir,
             "ALE_TIME_FACTOR": f"{self.episode.time_factor:g}",
+        }
+        return {
+            name: native(value) if name.startswith("ALE_") and value.startswith("/") else value
+            for name, value in merged.items()
         }
 
 

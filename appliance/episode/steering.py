@@ -105,7 +105,7 @@ class Steering:
 
     def record(
         self,
-        action: Literal["pause", "resume", "shell"],
+        action: Literal["pause", "resume", "shell", "control"],
         by: str | None,
         paused_sec: float | None = None,
     ) -> None:

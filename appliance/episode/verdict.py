@@ -93,6 +93,20 @@ def read_harbor_rewards(folder: Path) -> Verdict:
     return Verdict.of(rewards)
 
 
+def read_evaluation(returned: object) -> Verdict:
+    """By ALE-V1's rule: a number, the first of a list, or a mapping's `score` or `final_score`."""
+    score = returned[0] if isinstance(returned, list) and returned else returned
+    if isinstance(score, dict):
+        score = score.get("score", score.get("final_score"))
+    if not (isinstance(score, int | float) and 0 <= score <= 1):
+        raise GraderError(f"evaluate must return a score from 0 to 1, not {returned!r:.200}")
+    try:
+        _require_shallow(returned)
+        return Verdict.of({"reward": float(score)}, returned=json.loads(to_json(returned)))
+    except ValueError:
+        return Verdict.of({"reward": float(score)})
+
+
 def _rewards(written: object, name: str) -> dict[str, float]:
     if not (isinstance(written, dict) and written and all(map(_is_number, written.values()))):
         raise GraderError(f"the rewards in the grader's {name} must be finite numbers, one or more")

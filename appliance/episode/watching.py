@@ -51,6 +51,11 @@ class Watch:
 async def watching(stager: Stager, private: list[str], library: list[str]) -> AsyncIterator[Watch]:
     """`private` are the grader's own folders. What was seen is known when the block ends."""
     steps, watch = stager.episode.task.steps, Watch()
+    if stager.where.blueprint.image.record.computer:  # its kernel is not ours
+        if stager.episode.step.grading.mode != "separate":
+            stager.episode.waive("imported.unwatched_grader")
+        yield watch
+        return
     if stager.episode.engine.policy.rules.verification.allow_tampering:
         stager.episode.waive("verification.allow_tampering")
         yield watch

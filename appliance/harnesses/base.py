@@ -11,13 +11,22 @@ from appliance.host.pipes import Pipe
 from appliance.records.dialogue import Tool
 from appliance.records.runlock import AgentAccount
 from appliance.taskspec.model import McpServer, McpTransport, Stage, Step, Task
-from appliance.vm.machine import Exit, Machine
+from appliance.taskspec.systems import FileCall
+from appliance.vm.guest import Exit
+from appliance.vm.machine import Machine
+from guest_agent.wire import LOOPBACK
 
 if TYPE_CHECKING:
     from appliance.network.gateway.conversation import Conversation
 
 FOLDER = "/run/ale-agent"
 """Where `Session.put` puts a harness's files."""
+
+DESKTOP_PORT = 743
+DESKTOP_SERVER = McpServer(
+    "cua-desktop", url=f"http://{LOOPBACK}:{DESKTOP_PORT}/mcp", transport="streamable-http"
+)
+"""Where a program finds it during the agent's turn, in a machine that has a desktop."""
 
 ANY_DIALECT = ("openai-chat-completions", "openai-responses", "anthropic", "gemini")
 
@@ -31,10 +40,12 @@ class Brief:
     mcp_servers: tuple[McpServer, ...]
     skills_dir: str | None
     solution: Stage | None
+    has_desktop: bool = False
 
     @classmethod
-    def of(cls, task: Task, step: Step) -> Self:
-        return cls(task.name, step.instruction, task.mcp_servers, task.skills_dir, step.solution)
+    def of(cls, task: Task, step: Step, has_desktop: bool = False) -> Self:
+        tools = task.mcp_servers, task.skills_dir
+        return cls(task.name, step.instruction, *tools, step.solution, has_desktop)
 
 
 @dataclass(frozen=True)
@@ -64,14 +75,23 @@ class Output(Exit):
         return self.data.decode(errors="replace")
 
 
-class Session(Protocol):
+class Files(Protocol):
+    """A machine, and its files as the agent's account has them."""
+
+    @property
+    def machine(self) -> Machine: ...
+
+    async def on_file(
+        self, call: FileCall, path: str, content: bytes | None = None, most_bytes: int = ...
+    ) -> bytes:
+        """Read, write or list one. Raises ErrandError."""
+
+
+class Session(Files, Protocol):
     """The agent's turn in a machine. At its deadline or a limit, `act` is cancelled."""
 
     @property
     def task(self) -> Brief: ...
-
-    @property
-    def machine(self) -> Machine: ...
 
     @property
     def account(self) -> AgentAccount: ...
@@ -98,7 +118,7 @@ class Session(Protocol):
         stdin: bytes | None = None,
         most_bytes: int = 32_000,
     ) -> Output:
-        """Run bash as the agent, for a tool. Its failure is only the tool's."""
+        """Run bash, or on Windows PowerShell, as the agent. Its failure is only a tool's."""
 
     def spawn(self, argv: Sequence[str]) -> AbstractContextManager[Pipe]:
         """Talk to a program that runs as the agent."""

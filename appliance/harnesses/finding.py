@@ -14,6 +14,7 @@ ENTRY_POINTS = "ale.harnesses"
 
 _SHIPPED = {
     "builtin": "builtin.loop:Builtin",
+    "computer-use": "computer_use:ComputerUse",
     "claude-code": "claude_code:ClaudeCode",
     "codex-cli": "codex_cli:CodexCli",
     "grok-build": "grok_build:GrokBuild",

@@ -8,6 +8,7 @@ from appliance.errors import TaskError
 from appliance.harnesses.base import Harness, Session
 from appliance.records.runlock import AgentAccount
 from appliance.taskspec.model import Stage
+from appliance.taskspec.systems import interpreter
 from appliance.vm.payload import Owner, Payload
 
 
@@ -26,7 +27,7 @@ class Solving:
         if stage.merges:
             argv = ["bash", "-c", f"{folder}/{stage.entry}"]
             return cls(payload, argv, account.workdir, stage.variables)
-        return cls(payload, ["bash", stage.entry], folder, stage.variables_in(folder))
+        return cls(payload, interpreter(stage.entry), folder, stage.variables_in(folder))
 
 
 class Oracle(Harness):

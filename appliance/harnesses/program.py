@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from shlex import quote
 
 from appliance.errors import TaskError
-from appliance.harnesses.base import FOLDER, Brief, Harness, ModelAccess, Session
+from appliance.harnesses.base import DESKTOP_SERVER, FOLDER, Brief, Harness, ModelAccess, Session
 from appliance.imaging import recipes
 from appliance.network.dialects.base import present
 from appliance.records.dialogue import Json
@@ -45,7 +45,10 @@ class Program(Harness):
     def launch(self, task: Brief, model: ModelAccess) -> Launch: ...
 
     async def act(self, session: Session) -> None:
-        launch = self.launch(session.task, session.model)
+        task = session.task
+        if task.has_desktop:
+            task = replace(task, mcp_servers=(DESKTOP_SERVER, *task.mcp_servers))
+        launch = self.launch(task, session.model)
         await session.put({"prompt.md": session.task.instruction, **launch.files})
         if skills := session.task.skills_dir:  # a copy, as programs add their own to the folder
             copying = await session.shell(

@@ -5,6 +5,7 @@ from pathlib import Path
 from appliance import digests
 from appliance.documents import read_text
 from appliance.harnesses.base import FOLDER, Harness, Session
+from appliance.taskspec.systems import WINDOWS, as_interpreted, interpreter
 
 
 class Script(Harness):
@@ -12,10 +13,13 @@ class Script(Harness):
     dialects = ()
 
     def __init__(self, path: Path) -> None:
-        self._text = read_text(path)
+        suffix = path.suffix.lower()
+        self._name = "agent" + (suffix if suffix in WINDOWS.suffixes else ".sh")
+        self._text = as_interpreted(self._name, read_text(path))
         self.integrity = digests.of_bytes(self._text.encode())
 
     async def act(self, session: Session) -> None:
-        await session.put({"agent.sh": self._text, "instruction.md": session.task.instruction})
+        await session.put({self._name: self._text, "instruction.md": session.task.instruction})
         variables = {"ALE_TASK_INSTRUCTION_PATH": f"{FOLDER}/instruction.md"}
-        await session.run(["bash", f"{FOLDER}/agent.sh"], env=variables)
+        script = session.machine.system.native(f"{FOLDER}/{self._name}")
+        await session.run(interpreter(script), env=variables)

@@ -19,6 +19,22 @@ from appliance.host.workspace import Workspace
 VARIABLE = "ALE_STATE_DIR"
 
 
+HostPath = Annotated[str, Field(pattern="^/")]
+
+
+class Gpu(Table):
+    address: Annotated[str, Field(pattern=r"^[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$")]
+    type: str = ""
+
+
+class V1Settings(Table):
+    data: HostPath | None = None
+    images: dict[str, str] = {}
+    """By a card's `vm.snapshot`, unless an imported image has that very name."""
+    grader: HostPath | None = None
+    """A folder with a Dockerfile, in the place of ale-cua."""
+
+
 class Settings(Table):
     """`settings.toml` in the state directory."""
 
@@ -27,6 +43,10 @@ class Settings(Table):
     max_cpus: PositiveInt | None = None
     max_memory_mb: PositiveInt | None = None
     """What all machines together may have. By default every core, and nine tenths of the memory."""
+    seats: dict[str, PositiveInt] = {}
+    """How many episodes may use each licence at once."""
+    gpus: list[Gpu] = []
+    v1: V1Settings = V1Settings()
 
 
 def default_directory() -> Path:

@@ -9,6 +9,8 @@ class Timers:
     def __init__(self) -> None:
         self._held_at: float | None = None
         self._deadlines: dict[asyncio.Timeout, float] = {}
+        self.running = asyncio.Event()
+        self.running.set()
 
     @asynccontextmanager
     async def timeout(self, seconds: float) -> AsyncIterator[None]:
@@ -21,12 +23,14 @@ class Timers:
                 del self._deadlines[timeout]
 
     def hold(self) -> None:
+        self.running.clear()
         self._held_at = self._held_at or asyncio.get_running_loop().time()
         for timeout in self._deadlines:
             if not timeout.expired():
                 timeout.reschedule(None)
 
     def release(self) -> None:
+        self.running.set()
         now = asyncio.get_running_loop().time()
         held, self._held_at = now - (self._held_at or now), None
         for timeout in self._deadlines:

@@ -20,11 +20,13 @@ from appliance.imaging.buildah import Buildah, Log, tag
 from appliance.imaging.config import read_config
 from appliance.imaging.image import (
     BASE_DISK,
+    BUNDLE_ARCHIVE,
     DISK,
     FOR_DISPLAY,
     INITRAMFS,
     KERNEL,
     RECORD,
+    RUNTIME,
     Config,
     Image,
     ImageRecord,
@@ -114,8 +116,13 @@ class Builder:
         export = partial(self._buildah.export, out, log)
         if build.name == recipes.BOOT:
             await export("files", tag=tag(build.key))
-            for name in (n + kind for n in (KERNEL, INITRAMFS) for kind in ("", FOR_DISPLAY)):
+            kinds = (name + kind for name in (KERNEL, INITRAMFS) for kind in ("", FOR_DISPLAY))
+            for name in (*kinds, RUNTIME):
                 (out / name).rename(draft / name)
+            return Config(), {}
+        if build.is_shipped and build.name.endswith(recipes.FOR_WINDOWS):
+            await export("archive", tag=tag(build.key), file=BUNDLE_ARCHIVE)
+            (out / BUNDLE_ARCHIVE).rename(draft / BUNDLE_ARCHIVE)
             return Config(), {}
         base = None if build.is_shipped else build.bases.get(build.dockerfile.base or "")
         wanted = {"base": base and tag(base.key), "finds_python": build.source.finds_python}

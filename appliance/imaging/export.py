@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 _MOST_EXCLUDED = 5000
-_FIND_SITE = """import sys, sysconfig
+FIND_SITE = """import sys, sysconfig
 assert sys.version_info >= (3, 12)
 print(sys.executable, sysconfig.get_path("purelib"), sep="\\n")"""
 
@@ -93,7 +93,7 @@ def _is_folder(entry: "os.DirEntry[str]") -> bool:
 def _find_python(container: str) -> list[str]:
     for python in ("python3", "python3.12"):
         command = ["buildah", "run", "--network", "host", "--user", "0", container, "--", python]
-        found = subprocess.run([*command, "-I", "-c", _FIND_SITE], capture_output=True, text=True)
+        found = subprocess.run([*command, "-I", "-c", FIND_SITE], capture_output=True, text=True)
         if not found.returncode:
             return found.stdout.splitlines()[-2:]
     return []
@@ -125,6 +125,14 @@ def files(tag: str) -> None:
     with _mounted(tag) as roots:
         (root,) = roots.values()
         shutil.copytree(root, ".", copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+
+def archive(tag: str, file: str) -> None:
+    with _mounted(tag) as roots:
+        (root,) = roots.values()
+        subprocess.run(
+            ["tar", "--create", "--dereference", "-f", file, "-C", root, "."], check=True
+        )
 
 
 if __name__ == "__main__":

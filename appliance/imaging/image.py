@@ -10,6 +10,7 @@ from appliance.documents import Record, read_record
 from appliance.errors import AleError
 from appliance.host.store import changed_since
 from appliance.taskspec.model import Healthcheck
+from appliance.taskspec.systems import LINUX, SYSTEMS, Os, System
 
 RECORD = "image.json"
 DISK = "root.erofs"
@@ -18,6 +19,11 @@ KERNEL = "vmlinuz"
 INITRAMFS = "initramfs"
 FOR_DISPLAY = "-display"
 """Ends the names of the kernel and initramfs that can drive a display."""
+RUNTIME = "runtime.tar"
+"""The guest agent's Python, for imported Linux images."""
+BUNDLE_ARCHIVE = "bundle.tar"
+"""What a bundle for Windows has in the place of a disk."""
+FIRMWARE, VARIABLES, TPM = "firmware", "variables", "tpm"
 
 
 class Python(Record):
@@ -38,6 +44,22 @@ class Config(Record):
     healthcheck: Healthcheck = Healthcheck(())
     python: Python | None = None
     display: tuple[int, int] | None = None
+    desktop: tuple[str, ...] | None = None
+    """If it has one, what starts it. An imported image starts its own."""
+
+
+class Computer(Record):
+    """The machine that an imported image expects."""
+
+    os: Os
+    firmware: Literal["bios", "uefi"]
+    bus: Literal["virtio", "sata"]
+    disk_mb: int
+    uuid: str
+    mac: str
+    has_tpm: bool = False
+    has_card: bool = False
+    licences: tuple[str, ...] = ()
 
 
 class ImageRecord(Record):
@@ -45,13 +67,17 @@ class ImageRecord(Record):
     name: str
     created_at: datetime
     source_digest: str
-    origin: Literal["built", "pulled", "loaded"] = "built"
-    """One that was not built is only a base: it is in buildah's storage, and has no disk."""
+    origin: Literal["built", "pulled", "loaded", "imported", "layered"] = "built"
+    """One that was pulled or loaded is only a base: it is in buildah's storage, and has no disk.
+
+    One that is layered is an imported one after a task's build script.
+    """
     bases: dict[str, str]
     stand_ins: list[str] = []
     files: dict[str, str]
     digest: str
     config: Config
+    computer: Computer | None = None
 
 
 @dataclass(frozen=True)
@@ -65,8 +91,9 @@ class Image:
 
     @property
     def size_bytes(self) -> int:
-        """Without the disk of its base, which it shares."""
-        own = (file for file in self.folder.iterdir() if file.name != BASE_DISK)
+        """Without the disks of its base, which it shares."""
+        shared = {self.folder / BASE_DISK, *(self.layers[1:] if self.record.bases else ())}
+        own = (file for file in self.folder.iterdir() if file not in shared)
         return sum(file.stat().st_blocks * 512 for file in own)
 
     @property
@@ -78,9 +105,23 @@ class Image:
         return self.folder / BASE_DISK if BASE_DISK in self.record.files else None
 
     @property
+    def layers(self) -> tuple[Path, ...]:
+        """An imported image's disks, from the top."""
+        names = (name for name in self.record.files if name.startswith("layer-"))
+        return tuple(self.folder / name for name in sorted(names, reverse=True))
+
+    @property
+    def system(self) -> System:
+        return SYSTEMS[self.record.computer.os] if self.record.computer else LINUX
+
+    @property
     def key(self) -> str:
         """The digest of what it was built from. `record.digest` is that of what came out."""
         return self.folder.name
+
+
+def layer_name(number: int) -> str:
+    return f"layer-{number:03}.qcow2"
 
 
 def is_sound(folder: Path) -> bool:

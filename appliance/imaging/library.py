@@ -1,5 +1,6 @@
 """The stored images, and getting those that are missing."""
 
+import re
 import shutil
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import (
@@ -68,6 +69,17 @@ class Library:
     def has(self, written: str) -> bool:
         """Whether a base of this name has been pulled or loaded."""
         return (self.store.root / _key(Reference.parse(written))).exists()
+
+    def imported(self, written: str) -> Image:
+        """The newest of this name. A registry's or a disk's name stands for its last word."""
+        last_word = re.sub(r"[:@].*|\.qcow2$", "", written.rpartition("/")[2])
+        found = [
+            i for i in self if (i.record.origin, i.record.name) == ("imported", last_word.lower())
+        ]
+        if not found:
+            advice = f"`ale image import DISK --name {last_word.lower()}` makes one"
+            raise RefusedError(f"there is no imported image {last_word}; {advice}")
+        return max(found, key=lambda image: image.record.created_at)
 
     @contextmanager
     def lease(self, key: str) -> Iterator[Image]:

@@ -11,6 +11,8 @@ from appliance.taskspec.tree import Tree
 
 BASE = "ale-base"
 BOOT = "ale-boot"
+FOR_WINDOWS = "-windows"
+"""Ends the name of a bundle for Windows."""
 BOOTSTRAP = "bootstrap.sh"
 
 _BUNDLES = shipped.IMAGES / "bundles"

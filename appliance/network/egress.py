@@ -16,13 +16,24 @@ from appliance.network.attempts import Attempts, why
 from appliance.network.dialing import Dialer, Line, authority
 from appliance.network.reach import DeniedError
 from appliance.records.events import Trace
-from appliance.taskspec.hosts import Address, parse_host
+from appliance.taskspec.hosts import Address, HostList, parse_host
+
+PROXY_PORT = 742
+"""In a machine. It is below 1024, so that no unprivileged process can take it between phases."""
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"upgrade"}
 _HOP_BY_HOP |= {b"expect", b"host", b"proxy-authenticate", b"proxy-authorization"}
 _LOCAL = "localhost,.localhost,ale,127.0.0.1,0.0.0.0,::1"
 _MOST_STRANGERS_LOGGED = 100
 _numbers = itertools.count(1)
+
+
+def proxy_variables(url: str, lab_hosts: HostList) -> dict[str, str]:
+    # The rest of 127/8 is the machine's own too, unless the operator has a mirror there.
+    local = _LOCAL if lab_hosts.has_loopback else f"{_LOCAL},127.0.0.0/8"
+    lower = {"http_proxy": url, "https_proxy": url, "no_proxy": local}
+    upper = {name.upper(): value for name, value in lower.items()}
+    return lower | upper | {"NODE_USE_ENV_PROXY": "1"}
 
 
 class Egress:
@@ -43,11 +54,7 @@ class Egress:
     def variables(self, address: str) -> dict[str, str]:
         """What sends a stage's programs to this proxy, when it listens at `address`."""
         url = f"http://{self._user}@{address}" if self._user else f"http://{address}"
-        # The rest of 127/8 is the machine's own too, unless the operator has a mirror there.
-        local = _LOCAL if self._dialer.reach.lab_hosts.has_loopback else f"{_LOCAL},127.0.0.0/8"
-        lower = {"http_proxy": url, "https_proxy": url, "no_proxy": local}
-        upper = {name.upper(): value for name, value in lower.items()}
-        return lower | upper | {"NODE_USE_ENV_PROXY": "1"}
+        return proxy_variables(url, self._dialer.reach.lab_hosts)
 
     async def serve(self, pipe: Pipe) -> None:
         await http.serve(pipe, self._handle)

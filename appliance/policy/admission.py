@@ -23,6 +23,11 @@ def refusals(task: Task, policy: Policy) -> list[str]:
         f"{key} asks for {what}, which this appliance does not provide"
         for key, what in task.needs.items()
     ]
+    reasons += [
+        f"{each.key}.gpus asks for a GPU, which only an imported image can drive"
+        for each in task.environments()
+        if each.gpus and not each.image.imported
+    ]
     for key, reason in (*_of_machines(task, policy.rules), *_of_steps(task, policy.rules)):
         capped = "".join(f", as capped by {site.path}" for site in policy.sites if site.sets(key))
         reasons.append(reason + capped)
@@ -70,6 +75,8 @@ def _of_machines(task: Task, rules: Rules) -> Iterator[Excess]:
                 rules, "network.agent_modes", f"{group.key}.network_mode", each.network.mode
             )
         for each in group.members:
+            if each.gpus:
+                yield from _among(rules, "machine.devices", f"the device of {each.key}.gpus", "gpu")
             for key in ("cpus", "memory_mb", "storage_mb"):
                 yield from _within(
                     rules, f"machine.max_{key}", f"{each.key}.{key}", getattr(each, key) or 0

@@ -11,13 +11,14 @@ from appliance import digests, shipped
 from appliance.documents import Table, Toml
 from appliance.errors import AleError
 from appliance.policy.caps import Site, read_sites
-from appliance.taskspec.fields import matching
+from appliance.taskspec.fields import AnyCase, matching
 from appliance.taskspec.hosts import HostEntry
 from appliance.taskspec.model import Form, NetworkMode, VerifyMode
 
 DEFAULT = "default"
 
 StorageMb = Annotated[int, Field(ge=256, le=1 << 20)]
+Device = Literal["display", "tpm", "card", "gpu"]
 _WEEK_SEC = 7 * 24 * 3600
 
 
@@ -31,7 +32,7 @@ class MachineLimits(Table):
     max_storage_mb: StorageMb
     default_storage_mb: StorageMb
     max_sidecars: NonNegativeInt = 8
-    devices: list[Literal["display"]] = ["display"]
+    devices: list[Device] = ["display"]
 
     @property
     def usual_storage_mb(self) -> int:
@@ -56,6 +57,8 @@ class TimeLimits(Table):
 class Forward(Table):
     port: Annotated[int, Field(ge=1024, le=65535)]
     to: Annotated[HostEntry, matching(r"[^*/]+:\d+", "must be one host and its port")]
+    name: Annotated[str, AnyCase] | None = None
+    """With one, it is only for machines that need the licence of this name."""
 
 
 class NetworkRules(Table):

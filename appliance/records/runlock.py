@@ -135,8 +135,11 @@ class MachineIdentity(Record):
     cold_boot_reason: str | None
     template: str | None
     definition: str
-    kernel: str
+    kernel: str | None
+    """None for an imported image, which has its own."""
     display: tuple[int, int] | None = None
+    licences: list[str] = []
+    gpus: list[str] = []
     image: ImageIdentity
     resources: Resources
 
@@ -188,7 +191,7 @@ class Regrade(Record):
 
 
 class Intervention(Record):
-    action: Literal["pause", "resume", "shell"]
+    action: Literal["pause", "resume", "shell", "control"]
     by: str | None
     """The operator's account."""
     at: datetime
@@ -220,7 +223,7 @@ class RunLock(Record):
     verification: Verification
     allows_stand_ins: bool = False
     waived: list[str] = []
-    """The guarantees that its policy gave up, by that policy's keys."""
+    """The guarantees that were given up: by the policy's keys, or `imported.…` for its image."""
     host: Host | None = None
     image: ImageIdentity | None = None
     resources: Resources | None = None

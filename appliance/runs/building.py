@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from appliance.episode.engine import Engine
 from appliance.errors import AleError
-from appliance.host.state import State
 from appliance.imaging import recipes
 from appliance.imaging.image import Image
-from appliance.imaging.library import BuildLog, Library
+from appliance.imaging.library import BuildLog
 from appliance.records.events import Event, Listener
 from appliance.taskspec.load import load_tasks, split_variants
-from appliance.taskspec.model import ImageSource
+from appliance.taskspec.model import Environment
 
 
 def build_log(listener: Listener) -> BuildLog:
@@ -21,30 +21,26 @@ def build_log(listener: Listener) -> BuildLog:
 
 
 async def build_images(
-    state: State, targets: list[str], passed: Mapping[str, str], listener: Listener, stand_ins: bool
+    engine: Engine, targets: list[str], passed: Mapping[str, str], listener: Listener
 ) -> list[Image]:
-    library, log, built = Library(state), build_log(listener), {}
-    wanted = [pair for target in targets or recipes.names() for pair in _sources(target, passed)]
-    for name, source in wanted:
+    log, built = build_log(listener), {}
+    wanted = [pair for target in targets or recipes.names() for pair in _machines(target, passed)]
+    for name, environment in wanted:
         async with (
-            library.for_task(name, source, log, stand_ins=stand_ins)
-            if source
-            else library.recipe(name, log)
+            engine.image(name, environment, log, stand_ins=engine.allows_stand_ins)
+            if environment
+            else engine.library.recipe(name, log)
         ) as image:
             built[image.key] = image
     return list(built.values())
 
 
-def _sources(target: str, passed: Mapping[str, str]) -> list[tuple[str, ImageSource | None]]:
-    """The name of each image, and its source unless it is a recipe."""
+def _machines(target: str, passed: Mapping[str, str]) -> list[tuple[str, Environment | None]]:
+    """The name of each image, and what asks for it unless it is a recipe."""
     known = [*recipes.names(), *recipes.bundles()]
     if target.lower() in known:
         return [(target.lower(), None)]
     if not split_variants(Path(target))[0].exists():
         raise AleError(f"{target} is neither a task folder nor one of {', '.join(known)}")
-    return [
-        (task.image_name(environment), environment.image)
-        for task in load_tasks([Path(target)], passed)
-        for group in task.environments()
-        for environment in group.members
-    ]
+    tasks = load_tasks([Path(target)], passed)
+    return [(task.image_name(each), each) for task in tasks for each in task.machines()]

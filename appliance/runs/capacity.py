@@ -3,18 +3,22 @@
 import os
 import shutil
 import time
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from appliance import limits
+from appliance.episode import equipment
+from appliance.episode.engine import Engine
 from appliance.errors import RefusedError
 from appliance.host import locks
 from appliance.host.state import State
-from appliance.policy.model import Policy
 from appliance.taskspec.model import Task
 
 _ADMITTED = "admitted"
+"""In a ticket's folder. It lists the seats that the ticket holds."""
+_GPU = ":gpu"
 _LEAST_DISK_MB = 1024
 
 
@@ -22,15 +26,20 @@ class Need(NamedTuple):
     cpus: int
     memory_mb: int
     disk_mb: int
+    seats: tuple[str, ...] = ()
+    """One for each licence, and for each GPU."""
 
     @classmethod
-    def of(cls, task: Task, policy: Policy, *, keeps_memory: bool) -> Self:
+    def of(cls, task: Task, engine: Engine, *, keeps_memory: bool) -> Self:
         """A fork never gives memory back, so it counts in full."""
-        groups, usual = list(task.environments()), policy.rules.machine.default_storage_mb
+        groups, usual = list(task.environments()), engine.policy.rules.machine.default_storage_mb
         cpus = max(group.whole_cpus for group in groups)  # sidecars mostly wait for the agent
         memory = max(sum(each.machine_memory_mb for each in group.members) for group in groups)
         disk = max(sum(each.storage_mb or usual for each in group.members) for group in groups)
-        return cls(cpus, memory, disk + memory * keeps_memory)
+        licences = {name for each in groups for name in equipment.licences_of(each, engine.library)}
+        seats = (*sorted(licences), *[_GPU] * max(group.gpus for group in groups))
+        beside = task.script.machine.memory_mb if task.script else 0
+        return cls(cpus, memory + beside, disk + memory * keeps_memory, seats)
 
 
 def host_limits(state: State) -> Need:
@@ -57,7 +66,7 @@ class Ticket(ExitStack):
         self.need = need
         self._state = state
         self._queue = state.directory("admission")
-        self._folder = self._queue / "_".join(map(str, (f"{time.time_ns():020}", *need)))
+        self._folder = self._queue / "_".join(map(str, (f"{time.time_ns():020}", *need[:3])))
         with locks.exclusive(self._queue):
             self._folder.mkdir()
             self.enter_context(locks.shared(self._folder))
@@ -74,22 +83,32 @@ class Ticket(ExitStack):
             admitted = [folder for folder in others if (folder / _ADMITTED).exists()]
             if any(folder < self._folder and folder not in admitted for folder in others):
                 return "another run's episode, which asked first"
-            if lacking := self._lacking([Need(*map(int, f.name.split("_")[1:])) for f in admitted]):
+            sizes = [tuple(map(int, folder.name.split("_")[1:])) for folder in admitted]
+            if lacking := self._lacking(sizes) or self._lacking_seat(admitted):
                 return lacking
-            (self._folder / _ADMITTED).touch()
+            (self._folder / _ADMITTED).write_text("\n".join(self.need.seats), "utf-8")
             return None
 
-    def _lacking(self, running: list[Need]) -> str | None:
+    def _lacking_seat(self, admitted: list[Path]) -> str | None:
+        settings, taken = self._state.settings, Counter(self.need.seats)
+        for folder in admitted if taken else ():
+            taken.update((folder / _ADMITTED).read_text("utf-8").splitlines())
+        for name, most in (settings.seats | {_GPU: len(settings.gpus)}).items():
+            if name.lower() in self.need.seats and taken[name.lower()] > most:
+                return "a free GPU" if name == _GPU else f"a free seat of {name}"
+        return None
+
+    def _lacking(self, running: list[tuple[int, ...]]) -> str | None:
         """Alone, an episode may have more processors or disk than the host has."""
         most = host_limits(self._state)
         if not running:
             return "free disk; `ale gc` may help" if most.disk_mb < _LEAST_DISK_MB else None
-        total = Need(*map(sum, zip(self.need, *running, strict=True)))
-        if total.cpus > most.cpus:
+        cpus, memory_mb, disk_mb = map(sum, zip(self.need[:3], *running, strict=True))
+        if cpus > most.cpus:
             return "a free processor"
-        if total.memory_mb > most.memory_mb or self.need.memory_mb > _available_mb():
+        if memory_mb > most.memory_mb or self.need.memory_mb > _available_mb():
             return "free memory"
-        return "free disk" if total.disk_mb > most.disk_mb else None
+        return "free disk" if disk_mb > most.disk_mb else None
 
 
 def _is_held(folder: Path) -> bool:

@@ -12,13 +12,14 @@ from functools import partial
 from pathlib import Path
 
 from appliance.errors import AleError, RefusedError
-from appliance.host.pipes import SocketPipe
+from appliance.host.pipes import SocketPipe, splice
 from appliance.host.state import State
 from appliance.policy import operators
 from appliance.policy.operators import Right
 from appliance.runs.remote import Request
 from appliance.runs.run import Attempt, Run
 from appliance.runs.visits import receive_visitor
+from appliance.vm import vnc
 
 _SO_PEERGROUPS = 59
 _REQUEST_SEC = 10
@@ -48,6 +49,11 @@ async def _serve(
             if request.action == "shell":
                 await _admit(_attempt(run, request), request, by, pipe)
                 return
+            if request.action in ("view", "control"):
+                await _show(
+                    _attempt(run, request), by if request.action == "control" else None, pipe
+                )
+                return
             answer = await _obey(run, request, by)
         except (AleError, ValueError) as error:
             answer = {"error": str(error)}
@@ -59,7 +65,7 @@ def _authorise(run: Run, state: State, request: Request, writer: asyncio.StreamW
     option = partial(writer.get_extra_info("socket").getsockopt, socket.SOL_SOCKET)
     _, uid, gid = struct.unpack("iII", option(socket.SO_PEERCRED, 12))
     gids = [gid, *(each for (each,) in struct.iter_unpack("I", option(_SO_PEERGROUPS, 1024)))]
-    right: Right = "watch" if request.action == "screen" else "steer"
+    right: Right = "watch" if request.action in ("screen", "view") else "steer"
     where = {"run": str(run.folder.resolve()), "episode": request.episode[:300] or None}
     try:
         operators.require_right(run.engine.policy.sites, right, uid, gids)
@@ -101,6 +107,18 @@ async def _admit(attempt: Attempt, request: Request, by: str, pipe: SocketPipe) 
     stager = steering.stager
     steering.record("shell", by)
     await steering.host(receive_visitor(stager, request.key, pipe))
+
+
+async def _show(attempt: Attempt, controller: str | None, viewer: SocketPipe) -> None:
+    """VNC, for as long as the machine lives. Only a `controller` has its keyboard and mouse."""
+    steering = attempt.episode.steering
+    if not (machine := steering.stager.where.machine).hardware.shape.display:
+        raise RefusedError(f"{attempt.episode.id} has no screen")
+    async with vnc.connection(machine.domain) as screen:
+        if controller:
+            steering.record("control", controller)
+        await viewer.write(b"{}\n")
+        await splice(viewer if controller else vnc.Watcher(viewer), screen)
 
 
 def _attempt(run: Run, request: Request) -> Attempt:

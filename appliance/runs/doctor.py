@@ -25,6 +25,7 @@ _PACKAGES = {
     "qemu-img": "qemu-utils",
     "qemu-system-x86_64": "qemu-system-x86",
     "runc": "runc",
+    "swtpm": "swtpm",
     "tini": "tini",
 }
 _ENOUGH_SPACE = 10 * limits.GIB

@@ -16,7 +16,9 @@ from appliance.records.stored import Stored
 from appliance.runs import manifest
 from appliance.runs.live import read_live
 
-Action = Literal["hold", "release", "pause", "resume", "cancel", "retry", "screen", "shell"]
+Action = Literal[
+    "hold", "release", "pause", "resume", "cancel", "retry", "screen", "shell", "view", "control"
+]
 
 _ANSWER_SEC = 150
 _ALE = (sys.executable, "-P", "-m", "appliance")

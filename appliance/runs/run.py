@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from appliance.episode import equipment
 from appliance.episode.engine import Engine
 from appliance.episode.episode import Episode
 from appliance.episode.phases import run_episode
@@ -82,8 +83,12 @@ class Run:
         self._changed = asyncio.Event()
         self._fault: BaseException | None = None
         self._chores: set[asyncio.Task[None]] = set()
-        for slot in {slot.task.name: slot for slot in slots}.values():
-            require_fits(slot.task, self._need(slot), engine.state)
+        self._needs: dict[str, Need] = {}
+        for name, slot in {slot.task.name: slot for slot in slots}.items():
+            equipment.require_available(slot.task, engine)
+            keeps_memory = slot.retention.keep == "memory"
+            self._needs[name] = Need.of(slot.task, engine, keeps_memory=keeps_memory)
+            require_fits(slot.task, self._needs[name], engine.state)
 
     async def execute(self) -> None:
         """If cancelled, this returns once the episodes under way are signed as cancelled."""
@@ -157,7 +162,7 @@ class Run:
             while self.running or (self.queue and not self.stopped_because):
                 self._changed.clear()
                 self._keep_to_budget()
-                need = self._need(self.queue[0]) if self._may_start() else None
+                need = self._needs[self.queue[0].task.name] if self._may_start() else None
                 if ticket and ticket.need != need:
                     ticket.close()
                     ticket = None
@@ -182,9 +187,6 @@ class Run:
     def _may_start(self) -> bool:
         has_place = len(self.running) < (self._terms.concurrency or len(self.slots))
         return bool(self.queue) and has_place and not (self.is_held or self.stopped_because)
-
-    def _need(self, slot: Slot) -> Need:
-        return Need.of(slot.task, self.engine.policy, keeps_memory=slot.retention.keep == "memory")
 
     def _start(self, slot: Slot, ticket: Ticket) -> None:
         """Once the agent has finished, its work is graded again rather than done again."""

@@ -1,7 +1,6 @@
 """`ale lint`: every task's findings, and what a person needs to know before running them all."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from appliance.policy.model import Policy
 from appliance.taskspec.dockerfile import Dockerfile
 from appliance.taskspec.lint import lint
 from appliance.taskspec.load import open_folder
-from appliance.taskspec.model import Form, ImageSource, Task
+from appliance.taskspec.model import Form, ImageSource
 from appliance.taskspec.variables import Passed
 
 _FOR_ONE_PROCESS = 200
@@ -54,7 +53,7 @@ def _look_at(policy: Policy, path: Path) -> Surveyed:
     found.refusals = list(dict.fromkeys(why for task in tasks for why in refusals(task, policy)))
     for task in tasks[:1]:
         found.name = task.name
-        for source in _sources(task):
+        for source in (each.image for each in task.machines() if not each.image.imported):
             try:
                 found.bases |= _bases(source)
             except InvalidFileError as error:
@@ -64,10 +63,6 @@ def _look_at(policy: Policy, path: Path) -> Surveyed:
                 found.findings.append(Finding(file.source if file else path, 1, str(error)))
     found.findings = sorted(set(found.findings))
     return found
-
-
-def _sources(task: Task) -> Iterator[ImageSource]:
-    return (each.image for group in task.environments() for each in group.members)
 
 
 def _bases(source: ImageSource) -> dict[str, bool]:

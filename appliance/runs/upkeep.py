@@ -52,6 +52,8 @@ async def collect_garbage(state: State, unused_days: float, *, dry_run: bool) ->
         if sweep(snapshots.store, "snapshot", old.folder, old.record.episode_id, "over the quota")
     }
     needed = {key for kept in snapshots if kept.digest not in pruned for key in kept.images}
+    names = {image.record.name for image in library if image.record.origin == "imported"}
+    needed |= {library.imported(name).key for name in names}
     for image in idle_images:
         if image.key not in needed and image.record.origin != "loaded":
             sweep(library.store, "image", image.folder, image.record.name, unused)

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanag
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from appliance.episode import equipment
 from appliance.episode.blueprints import build_blueprint
 from appliance.episode.engine import Engine
 from appliance.episode.episode import Episode
@@ -70,6 +71,10 @@ async def visit_fork(
 
 async def receive_visitor(stager: Stager, key: str, visitor: Pipe) -> None:
     """Tell the visitor, in one line, whom to expect; then carry SSH between the two."""
+    if stager.where.machine.system.os == "windows":
+        refusal = {"error": "there is no shell on Windows; `ale vnc --control` has its screen"}
+        await visitor.write(f"{json.dumps(refusal)}\n".encode())
+        return
     env = stager.environment({})
     env["ALE_PATH"] = env.get("PATH", "")  # the server sets a PATH of its own
     async with ssh.open_door(stager.where.machine, key, env) as door:
@@ -86,7 +91,8 @@ async def _task_after_setup(
 ) -> AsyncIterator[Stager]:
     """As the agent would find it, with the agent's network."""
     admit(task, engine.policy)
-    async with _unrecorded(engine, task, listener) as episode:
+    equipment.require_available(task, engine)
+    async with unrecorded(engine, task, listener) as episode:
         with episode.events.during("provision"):
             where = await provision(
                 episode, "solver", await build_blueprint(episode, task.environment)
@@ -105,14 +111,14 @@ async def _fork_of_snapshot(
     original = Original.read(folder, engine.keyring)
     with engine.snapshots.lease(original.last.snapshot.digest) as snapshot:
         task = Task.outline(original.lock.task.name)  # its folder may be gone
-        async with _unrecorded(engine, task, listener) as episode:
+        async with unrecorded(engine, task, listener) as episode:
             with episode.events.during("provision"):
                 where = await reopen(episode, original, snapshot)
             yield Stager(episode, where, original.last.account)
 
 
 @asynccontextmanager
-async def _unrecorded(engine: Engine, task: Task, listener: Listener) -> AsyncIterator[Episode]:
+async def unrecorded(engine: Engine, task: Task, listener: Listener) -> AsyncIterator[Episode]:
     with engine.state.workspace.directory() as folder:
         episode = Episode(engine, task, Agent(Nop()).identity, folder, listener)
         async with episode.held:

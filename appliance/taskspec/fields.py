@@ -27,7 +27,12 @@ def matching(pattern: str, problem: str) -> AfterValidator:
 
 def _artifact_path(value: str) -> str:
     path = PurePosixPath(value)
-    if ".." in path.parts or not path.name or "\0" in value or value.startswith("//"):
+    if (
+        ".." in re.split(r"[/\\]", value)
+        or not path.name
+        or "\0" in value
+        or value.startswith("//")
+    ):
         raise ValueError(f"{value!r} must name a file, folder or glob below /, without '..'")
     if path.parts[:2] in (("/", "dev"), ("/", "proc"), ("/", "sys")):
         raise ValueError(f"{value!r} is not on the machine's disk")
@@ -46,6 +51,14 @@ McpName = Annotated[
 Url = Annotated[str, matching(r"https?://[^\s/]+\S*", "is not an http(s) URL")]
 Text = Annotated[str, matching(r"[^\0]*", "holds a NUL character")]
 Seconds = Annotated[float, Field(gt=0)]
+
+
+def resolution(written: str) -> tuple[int, int]:
+    if size := re.fullmatch(r"(\d{3,4}) *[x\u00d7] *(\d{3,4})", written.strip().lower()):
+        width, height = int(size[1]), int(size[2])
+        if 320 <= width <= 3840 and 200 <= height <= 2160:
+            return width, height
+    raise ValueError(f"must be from 320x200 to 3840x2160, not {written!r}")
 
 
 def labels(metadata: Mapping[str, object]) -> dict[str, list[str]]:

@@ -9,9 +9,11 @@ from typing import ClassVar, TypeVar
 from appliance.documents import Document, read_text
 from appliance.errors import Finding, InvalidFileError
 from appliance.taskspec.model import Form, Task
+from appliance.taskspec.systems import System
 from appliance.taskspec.tree import Tree
 from appliance.taskspec.variables import Passed
 
+BASE = "base"
 INSTRUCTION = "instruction.md"
 NOT_THE_TASK = (".ale-cache", ".git", "runs")
 
@@ -35,6 +37,15 @@ class TaskFolder(ABC):
     @abstractmethod
     def tasks(self) -> list[Task]:
         """The task, and then its variants. Only a folder with no problems has any."""
+
+    def variant(self, name: str) -> Task | None:
+        """By its name in lower case."""
+        return next((t for t in self.tasks() if (t.variant or BASE).lower() == name), None)
+
+    def script_named(self, stem: str, system: System) -> str:
+        """The file that a stage starts with, whichever of the system's suffixes it has."""
+        names = [stem + suffix for suffix in system.suffixes]
+        return next((name for name in names if name in self.files), names[0])
 
     @property
     def platform(self) -> str:

@@ -8,16 +8,15 @@ from pathlib import Path
 
 from appliance import limits
 from appliance.errors import AleError, InvalidFileError, RefusedError
-from appliance.taskspec.folder import TaskFolder
+from appliance.taskspec.folder import BASE, TaskFolder
 from appliance.taskspec.model import Task
 from appliance.taskspec.variables import Passed
 
-_MANIFESTS = {"task.toml", "task.yaml"}
+_MANIFESTS = {"task.toml", "task.yaml", "task_card.json"}
 _ALES_VERSION = re.compile(
     rb"""^[^\w\n]*(?:schema_version\W*=\s*["']0\.2|(?:schema_)?version\W*=.*\+ale)""",
     re.MULTILINE | re.IGNORECASE,
 )
-_BASE = "base"
 
 
 def find_tasks(reference: Path) -> list[Path]:
@@ -48,7 +47,12 @@ def open_folder(path: Path, passed: Passed) -> TaskFolder:
         if (manifest := path / "task.toml").is_file():
             with manifest.open("rb") as file:
                 text = file.read(limits.DOCUMENT_BYTES).replace(b"\0", b"")  # it may be UTF-16
-    if text is None and "task.yaml" in map(str.lower, os.listdir(path)):  # noqa: PTH208
+    names = {child.name.lower() for child in path.iterdir()} if text is None else set()
+    if "task_card.json" in names and "task.yaml" not in names:
+        from appliance.taskspec.forms.ale_v1.folder import V1Folder
+
+        return V1Folder(path, passed)
+    if "task.yaml" in names:
         from appliance.taskspec.forms.ale_yaml.folder import YamlFolder
 
         return YamlFolder(path, passed)
@@ -65,7 +69,7 @@ def split_variants(reference: Path) -> tuple[Path, list[str]]:
     """`TASK@hard` or `TASK@{base,hard}`, unless a folder really has that name."""
     name, at, variants = reference.name.rpartition("@")
     if not at or reference.exists():
-        return reference, [_BASE]
+        return reference, [BASE]
     return reference.parent / name, [each.strip() for each in variants.strip("{}").split(",")]
 
 
@@ -95,12 +99,14 @@ def load_task(reference: Path, passed: Mapping[str, str] | None = None) -> Task:
 
 def _load(path: Path, variant: str, passed: Mapping[str, str] | None) -> Task:
     folder = open_folder(path, Passed(passed))
-    tasks = {(task.variant or _BASE).lower(): task for task in folder.tasks()}
+    task = None if folder.problems else folder.variant(variant)
     if folder.problems:
         raise InvalidFileError(folder.problems)
     if missing := sorted(folder.passed.missing):
         options = " ".join(f"--env {name}" for name in missing)
         raise RefusedError(f"{path} reads ${{{'}, ${'.join(missing)}}}; pass {options}")
-    if variant not in tasks:
-        raise AleError(f"{path} has no variant {variant!r}; it has {', '.join(tasks)}")
-    return tasks[variant]
+    if not task:
+        known = ", ".join((each.variant or BASE).lower() for each in folder.tasks())
+        numbers = ", or a variant's number" * (folder.form == "ale-v1")
+        raise AleError(f"{path} has no variant {variant!r}; it has {known}{numbers}")
+    return task

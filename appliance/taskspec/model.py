@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 from appliance import digests
 from appliance.documents import read_text
+from appliance.taskspec.systems import SYSTEMS, Os, System, as_interpreted
 from appliance.taskspec.tree import Tree
 
-Form = Literal["ale", "ale-yaml", "harbor"]
+Form = Literal["ale", "ale-yaml", "ale-v1", "harbor"]
 VerifyMode = Literal["shared", "separate", "snapshot"]
 NetworkMode = Literal["no-network", "allowlist", "public"]
 Restart = Literal["no", "always", "on-failure"]
@@ -20,15 +21,16 @@ McpTransport = Literal["stdio", "streamable-http", "sse"]
 
 MAIN = "main"
 """Among an environment's services, the one that the agent or the grader works in."""
+DEFAULT_ACCOUNT = "user"
 PARAMETERS = "params.json"
 KERNEL_MB = 256
-ROOT_ONLY = "/opt/ale"
 KEEP_ALIVE = ("sh", "-c", "sleep infinity")
 """What Harbor puts in the place of the main container's CMD."""
 
 _STAGES_WITH_ASSETS: dict[Form, tuple[str, ...]] = {
     "ale": ("environment", "solution", "tests"),
     "ale-yaml": ("image", "setup", "oracle", "verify"),
+    "ale-v1": ("data",),
     "harbor": (),
 }
 
@@ -45,9 +47,15 @@ class ImageSource:
     target: str | None = None
     finds_python: bool = True
     """Whether a grader in it is given `ale_verify`."""
+    imported: str | None = None
+    """The name of an imported image. The context is then that of `script`, which adds a layer."""
+    script: str | None = None
 
     @cached_property
     def digest(self) -> str:
+        if self.imported:
+            layer = self.script and [self.script, self.context.digest()]
+            return digests.of_value(["imported", self.imported, layer])
         if self.reference:
             return digests.of_value(self.reference)
         if (options := [self.dockerfile, self.arguments, self.target]) == ["Dockerfile", {}, None]:
@@ -123,6 +131,15 @@ class Environment:
     workdir: str | None = None
     healthcheck: Healthcheck | None = None
     sidecars: tuple["Environment", ...] = ()
+    os: Os = "linux"
+    gpus: int = 0
+    gpu_types: tuple[str, ...] = ()
+    licences: tuple[str, ...] = ()
+    """Besides those of its image."""
+
+    @property
+    def system(self) -> System:
+        return SYSTEMS[self.os]
 
     @property
     def name(self) -> str:
@@ -165,10 +182,10 @@ class Stage:
 
     @property
     def script(self) -> str:
-        """The entry script as bash can run it, even if it was saved on Windows."""
+        """The entry script as its interpreter can run it, wherever it was saved."""
         entry = self.files[self.entry]
         entry.require_unchanged()
-        return read_text(entry.source)
+        return as_interpreted(self.entry, read_text(entry.source))
 
 
 @dataclass(frozen=True)
@@ -236,6 +253,18 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Script:
+    """An ALE-V1 task's own code, which gives its instruction, sets it up and grades it."""
+
+    machine: Environment
+    """Where it runs."""
+    variant: int
+    home: str
+    """In the agent's machine. Each variant's data is in a folder below it."""
+    data: Tree
+
+
+@dataclass(frozen=True)
 class Task:
     name: str
     form: Form
@@ -253,6 +282,7 @@ class Task:
     skills_dir: str | None = None
     needs: Mapping[str, str] = field(default_factory=dict)
     """What the task wants beyond a plain machine, by the manifest key that asks for it."""
+    script: Script | None = None
     digest_as_harbor: Callable[[], str | None] = lambda: None
 
     @classmethod
@@ -278,6 +308,12 @@ class Task:
         """The agent's, and those of separate verifiers."""
         yield self.environment
         yield from (s.grading.environment for s in self.steps if s.grading.mode == "separate")
+
+    def machines(self) -> Iterator[Environment]:
+        """Every one that needs an image."""
+        yield from (each for group in self.environments() for each in group.members)
+        if self.script:
+            yield self.script.machine
 
     @cached_property
     def content_digest(self) -> str:

@@ -11,9 +11,10 @@ from appliance.host.processor import processor
 from appliance.host.state import State
 from appliance.imaging.image import Image
 from appliance.vm import disks
+from appliance.vm.assembly import Origin
 from appliance.vm.daemon import has_selinux
 from appliance.vm.definition import Accelerator, Shape
-from appliance.vm.launcher import Launcher, Origin
+from appliance.vm.launcher import Launcher
 
 _RECORD = "accelerator.json"
 _TRIAL_PATIENCE_SEC = 30

@@ -35,12 +35,15 @@ class Received(Record):
 class Receiver:
     """Stores each rule's files under `folder/<rule>/`. Only plain files and folders are made."""
 
-    def __init__(self, folder: Path, patterns: Sequence[str], most_bytes: int) -> None:
+    def __init__(
+        self, folder: Path, patterns: Sequence[str], most_bytes: int, any_case: bool = False
+    ) -> None:
         self.entries: list[Received] = []
         self.skipped: list[str] = []
         self.limit_reached: str | None = None
         self._folder = folder
-        self._patterns = [PurePosixPath(pattern).parts for pattern in patterns]
+        self._fold = str.lower if any_case else str
+        self._patterns = [PurePosixPath(self._fold(pattern)).parts for pattern in patterns]
         self._most_bytes = most_bytes
         self._count = self._listing = self._bytes = self._remaining = 0
         self._line = b""
@@ -119,8 +122,9 @@ class Receiver:
         """Where an entry is stored. It must be something that its rule asked for."""
         path = PurePosixPath(header.path)
         pattern = self._patterns[header.rule] if header.rule < len(self._patterns) else ()
-        same = [part == wanted for part, wanted in zip(path.parts, pattern, strict=False)]
-        fits = map(any, zip(same, map(fnmatchcase, path.parts, pattern), strict=True))
+        parts = [self._fold(part) for part in path.parts[: len(pattern)]]
+        same = [part == wanted for part, wanted in zip(parts, pattern, strict=False)]
+        fits = map(any, zip(same, map(fnmatchcase, parts, pattern), strict=True))
         is_plain = str(path) == header.path and ".." not in path.parts and "\0" not in header.path
         if not (pattern and is_plain and len(same) == len(pattern) and same[0] and all(fits)):
             raise ValueError(f"{header.path!a} was not asked for")

@@ -95,6 +95,8 @@ class Channel:
         try:
             while data := await reader.read(wire.MAX_PAYLOAD):
                 self._heard.set()
+                if data.startswith(wire.LOADER):
+                    self.fail("the machine restarted")
                 for frame in decoder.feed(data):
                     self._deliver(frame)
         except ValueError as error:

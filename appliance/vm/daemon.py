@@ -77,6 +77,9 @@ class Daemon:
     def pid_of(self, domain: str) -> int:
         return int(self._pid_file(domain).read_text())
 
+    def log_of(self, domain: str) -> Path:
+        return self._cache / f"libvirt/qemu/log/{domain}.log"
+
     def _pid_file(self, domain: str) -> Path:
         return self._home / f"libvirt/qemu/run/{domain}.pid"
 

@@ -9,10 +9,10 @@ from typing import Self
 
 from appliance.host import programs
 from appliance.host.state import State
-from appliance.imaging.image import Image
+from appliance.imaging.image import DISK, Image
 from appliance.vm import payload
 
-_FILE = "scratch.qcow2"
+SCRATCH = "scratch.qcow2"
 
 # No backup superblocks or reserved tables: an empty disk is then a small file, whatever its size.
 _FEATURES = "sparse_super2,^resize_inode"
@@ -31,7 +31,8 @@ class Disks:
 
     @classmethod
     def of(cls, image: Image, scratch: Path, bundle: Image | None = None) -> Self:
-        return cls(image.disk, scratch, bundle.disk if bundle else None, image.base_disk)
+        programs = bundle.disk if bundle and DISK in bundle.record.files else None
+        return cls(image.disk, scratch, programs, image.base_disk)
 
     @property
     def layers(self) -> list[str]:
@@ -40,11 +41,25 @@ class Disks:
 
 
 @asynccontextmanager
-async def blank(state: State, size_mb: int) -> AsyncIterator[Path]:
-    """A formatted, empty scratch disk."""
+async def blank(state: State, size_mb: int, image: Image | None = None) -> AsyncIterator[Path]:
+    """An empty scratch disk: a file system for a built image, a layer for an imported one."""
+    is_imported = image and image.record.computer
+    async with (blank_layer if is_imported else _blank_file_system)(state, size_mb) as disk:
+        yield disk
+
+
+@asynccontextmanager
+async def blank_layer(state: State, size_mb: int) -> AsyncIterator[Path]:
+    make = partial(_make_layer, state, size_mb)
+    async with state.store("disks").obtain(f"layer-{size_mb}", make) as folder:
+        yield folder / SCRATCH
+
+
+@asynccontextmanager
+async def _blank_file_system(state: State, size_mb: int) -> AsyncIterator[Path]:
     make = partial(_format, state, size_mb)
     async with state.store("disks").obtain(f"ext4-{size_mb}", make) as folder:
-        yield folder / _FILE
+        yield folder / SCRATCH
 
 
 @asynccontextmanager
@@ -53,8 +68,8 @@ async def placeholders(state: State) -> AsyncIterator[Disks]:
     with state.workspace.directory() as work:
         payload.blank(work / "image")
         run = partial(programs.run, state.account, cwd=state.account.give(work))
-        await run("qemu-img", "create", "-f", "qcow2", _FILE, str(payload.DRIVE_BYTES))
-        yield Disks(work / "image", work / _FILE)
+        await run("qemu-img", "create", "-f", "qcow2", SCRATCH, str(payload.DRIVE_BYTES))
+        yield Disks(work / "image", work / SCRATCH)
 
 
 async def _format(state: State, size_mb: int, draft: Path) -> None:
@@ -62,5 +77,12 @@ async def _format(state: State, size_mb: int, draft: Path) -> None:
         run = partial(programs.run, state.account, cwd=state.account.give(work))
         layout = ("-t", "ext4", "-b", "4096", "-m", "0", "-O", _FEATURES, "-E", _OPTIONS)
         await run("mke2fs", "-q", *layout, "raw", f"{size_mb}M")
-        await run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", "raw", _FILE)
-        (work / _FILE).rename(draft / _FILE)
+        await run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", "raw", SCRATCH)
+        (work / SCRATCH).rename(draft / SCRATCH)
+
+
+async def _make_layer(state: State, size_mb: int, draft: Path) -> None:
+    with state.workspace.directory() as work:
+        create = ("qemu-img", "create", "-f", "qcow2", SCRATCH, f"{size_mb}M")
+        await programs.run(state.account, *create, cwd=state.account.give(work))
+        (work / SCRATCH).rename(draft / SCRATCH)

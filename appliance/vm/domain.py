@@ -2,25 +2,29 @@
 
 import json
 import os
+import re
 import secrets
 import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import libvirt
 import libvirt_qemu
+import psutil
 
 from appliance import limits
 from appliance.errors import HostError
-from appliance.vm import definition, sandbox
+from appliance.host import programs, sandbox
+from appliance.vm import definition
 from appliance.vm.cgroups import Cgroup
-from appliance.vm.daemon import Daemon
+from appliance.vm.daemon import QEMU, Daemon
 from appliance.vm.definition import Hardware
+from appliance.vm.pc import Pc
 
 _UNLIMITED_BANDWIDTH = 1 << 40
 
@@ -41,7 +45,7 @@ class Domain:
         self.overlay = folder / "after-snapshot.qcow2"
         self.cgroup = Cgroup(self.name, hardware.shape.memory_mb)
         self._daemon = daemon
-        self._hardware = hardware
+        self.hardware = hardware
         self._patience = patience
         self._rules = folder / "sandbox"
         self._process: int | None = None
@@ -53,14 +57,13 @@ class Domain:
 
     def start(self) -> None:
         """Start paused. libvirt ends the machine if this process dies, however it dies."""
-        hardware = self._hardware
-        self._rules.write_bytes(
-            sandbox.arguments(
-                readable=[hardware.kernel, hardware.initramfs, *hardware.read_only_disks],
-                writable=[hardware.scratch, self.overlay, hardware.screen],
-                devices=[Path("/dev/kvm")] if hardware.shape.accelerator == "kvm" else [],
-            )
-        )
+        hardware = self.hardware
+        words: list[str | Path] = []
+        if isinstance(hardware, Pc) and hardware.resolver:
+            words = ["--ro-bind", hardware.resolver, "/etc/resolv.conf"]
+        readable = [programs.find(QEMU), *hardware.readable]
+        words += sandbox.words(readable, [*hardware.writable, self.overlay], hardware.host_devices)
+        self._rules.write_bytes(b"".join(os.fsencode(word) + b"\0" for word in words))
         self._rules.chmod(0o644)
         flags = libvirt.VIR_DOMAIN_START_PAUSED | libvirt.VIR_DOMAIN_START_AUTODESTROY
         with _blaming_the_host("start a machine"):
@@ -68,6 +71,27 @@ class Domain:
             self.pid = self._daemon.pid_of(self.name)
             self._process = os.pidfd_open(self.pid)
             self.cgroup.confine(self.pid)
+
+    def process(self) -> psutil.Process:
+        """QEMU itself, inside its sandbox."""
+        with _blaming_the_host("find a machine's QEMU"), suppress(psutil.Error):
+            for each in psutil.Process(self.pid).children(recursive=True):
+                if each.name().startswith("qemu"):
+                    return each
+        raise HostError("the machine's QEMU process ended unexpectedly")
+
+    def open_log(self) -> BinaryIO:
+        """libvirt's, whose last line comes to say why the machine ended."""
+        return self._daemon.log_of(self.name).open("rb")
+
+    def was_shut_down(self, log: BinaryIO) -> bool:
+        """Of a machine that has ended: whether that was its guest's doing."""
+        said, deadline = b"", time.monotonic() + self._patience
+        while not (why := re.search(rb"shutting down, reason=(\w+)\n", said := said + log.read())):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.02)
+        return why[1] == b"shutdown"
 
     def live_xml(self) -> str:
         """With all that libvirt has added to it."""
@@ -102,20 +126,34 @@ class Domain:
     def dump_screen(self) -> bytes:
         """As PPM. libvirt's own screenshot goes to a file that QEMU's sandbox hides."""
         with _blaming_the_host("take a screenshot"):
-            self._monitor("screendump", {"filename": str(self._hardware.screen)})
-            with self._hardware.screen.open("rb") as file:
+            self._monitor("screendump", {"filename": str(self.hardware.screen)})
+            with self.hardware.screen.open("rb") as file:
                 return file.read(limits.SCREEN_BYTES)
+
+    def send_input(self, events: Sequence[object]) -> None:
+        with _blaming_the_host("reach a machine's keyboard and mouse"):
+            self._monitor("input-send-event", {"events": events})
+
+    def open_viewer(self) -> socket.socket:
+        """A connection to QEMU's VNC server, with every right."""
+        ours, theirs = socket.socketpair()
+        named = {"fdname": f"viewer-{secrets.token_hex(4)}"}
+        with _blaming_the_host("connect to a machine's screen"), theirs:
+            self._monitor("getfd", dict(named), theirs.fileno())
+            self._monitor("add_client", {"protocol": "vnc", **named})
+        return ours
 
     def freeze_disk(self) -> None:
         flags = libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY
         flags |= libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA
+        overlay = definition.snapshot_xml(self.hardware, self.overlay)
         with _blaming_the_host("snapshot a machine"), self._watchdog():
-            self._domain.snapshotCreateXML(definition.snapshot_xml(self.overlay), flags)
+            self._domain.snapshotCreateXML(overlay, flags)
 
     def save_state(self, path: Path) -> None:
         """Save a paused machine. A template's memory is in its file already, and is left out."""
         with _blaming_the_host("save a machine"), path.open("wb") as file:
-            self._skip_file_memory(self._hardware.memory == "template")
+            self._skip_file_memory(self.hardware.memory == "template")
             self._monitor("migrate-set-parameters", {"max-bandwidth": _UNLIMITED_BANDWIDTH})
             with self._migration("migrate") as stream:
                 while block := stream.recv(limits.MIB):
@@ -123,7 +161,7 @@ class Domain:
 
     def load_state(self, path: Path) -> None:
         with _blaming_the_host("restore a machine"), path.open("rb") as file:
-            self._skip_file_memory(self._hardware.memory == "fork")
+            self._skip_file_memory(self.hardware.memory == "fork")
             with self._migration("migrate-incoming") as stream:
                 stream.sendfile(file)
 

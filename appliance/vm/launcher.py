@@ -1,44 +1,44 @@
 """Start one machine, and make sure that it ends."""
 
 import asyncio
-import shutil
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from appliance import limits, shipped
+from appliance import limits
 from appliance.errors import GuestError, HostError
-from appliance.host.processor import processor
 from appliance.host.state import State
 from appliance.host.threads import in_thread, to_completion
-from appliance.imaging.image import FOR_DISPLAY, INITRAMFS, KERNEL, Image
-from appliance.taskspec.tree import Tree
+from appliance.imaging.image import TPM
+from appliance.vm import loader, tpm
 from appliance.vm import payload as drive
+from appliance.vm.assembly import Assembly, Origin
 from appliance.vm.channel import Channel
 from appliance.vm.daemon import Daemon
-from appliance.vm.definition import Hardware, Memory, Shape
 from appliance.vm.disks import Disks
 from appliance.vm.domain import Domain
 from appliance.vm.machine import Machine
-from appliance.vm.payload import Payload
 
 _EXIT_SEC = 10
+_BOOT_PATIENCES = {"kvm": 3, "tcg": 10}
+"""An imported image may take this many times as long to boot as a guest may be silent."""
+
+Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Where a machine's first instant comes from: a cold boot, unless there is saved state."""
+class Powered:
+    """A machine that is on, whatever runs in it."""
 
-    boot: Image
-    shape: Shape
-    memory: Memory = "own"
-    ram: Path | None = None
-    state: Path | None = None
+    domain: Domain
+    port: Connection
+    """To its channel."""
+    ended: asyncio.Task[None]
 
-
-def guest_agent() -> Tree:
-    return Tree.scan(shipped.GUEST_AGENT)
+    async def has_ended(self, within: float | None) -> bool:
+        done, _ = await asyncio.wait([self.ended], timeout=within)
+        return bool(done)
 
 
 class Launcher:
@@ -53,56 +53,63 @@ class Launcher:
     ) -> AsyncIterator[Machine]:
         """A machine whose guest agent answers. What its console prints is added to `console`."""
         console = bytearray() if console is None else console
+        async with self.power_on(origin, disks, patience, console) as powered:
+            if origin.boot.record.computer and not origin.state:
+                await await_guest_agent(powered, origin, patience, console)
+            async with attached(powered, origin, patience) as machine:
+                if machine.drive and not origin.state:
+                    await machine.channel.ping(patience)
+                    if machine.channel.fault:
+                        raise _not_booted(machine.channel.fault, console)
+                    drive.blank(machine.drive)
+                yield machine
+
+    @asynccontextmanager
+    async def power_on(
+        self, origin: Origin, disks: Disks, patience: float, console: bytearray
+    ) -> AsyncIterator[Powered]:
+        account, computer = self._state.account, origin.boot.record.computer
         async with AsyncExitStack() as stack:
             folder = stack.enter_context(self._state.workspace.directory())
-            hardware = await in_thread(self._assemble, origin, disks, folder)
+            chip = self.daemon.sockets / f"{secrets.token_hex(5)}.tpm"
+            assemble = Assembly(account, folder).hardware
+            hardware = await in_thread(assemble, origin, disks, chip, self.has_svirt)
+            if computer and computer.has_tpm:
+                await stack.enter_async_context(tpm.emulated(account, folder / TPM, chip))
             domain = Domain(self.daemon, folder, hardware, origin.ram, patience)
             domain.overlay.touch(0o600)
-            self._state.account.give(domain.overlay)
+            account.give(domain.overlay)
             stack.push_async_callback(in_thread, domain.cgroup.remove)
             stack.callback(domain.kill)
             await in_thread(domain.start)
 
-            recorder = asyncio.create_task(_record(await _connect(domain, "console"), console))
-            channel = Channel(*await _connect(domain, "channel"), patience)
-            stack.push_async_callback(lambda: to_completion(_end(domain, channel, recorder)))
+            ended = asyncio.create_task(_record(await _connect(domain, "console"), console))
+            powered = Powered(domain, await _connect(domain, "channel"), ended)
+            stack.push_async_callback(lambda: to_completion(_end(powered)))
             if origin.state:
                 await in_thread(domain.load_state, origin.state)
             await in_thread(domain.resume)
-            if not origin.state:
-                await _await_boot(channel, console)
-                drive.blank(hardware.payload)
-            yield Machine(domain, hardware, channel)
-
-    def _assemble(self, origin: Origin, disks: Disks, folder: Path) -> Hardware:
-        scratch = shutil.copyfile(disks.scratch, folder / "scratch.qcow2")
-        self._state.account.give(scratch)
-        payload = self._state.account.share(drive.blank(folder / "payload.iso"))
-        if not origin.state:
-            seed = Payload()
-            seed.add_tree("/guest_agent", guest_agent())
-            drive.insert(seed, payload)
-        (screen := folder / "screen.ppm").touch(0o600)
-        absent = self._state.account.share(drive.blank(folder / "absent"))
-        kind = FOR_DISPLAY if origin.shape.display else ""
-        return Hardware(
-            shape=origin.shape,
-            memory=origin.memory,
-            resumes=origin.state is not None,
-            counter_khz=processor().counter_khz,
-            kernel=origin.boot.folder / (KERNEL + kind),
-            initramfs=origin.boot.folder / (INITRAMFS + kind),
-            image=disks.image,
-            scratch=scratch,
-            payload=payload,
-            screen=self._state.account.give(screen),
-            bundle=disks.bundle or absent,
-            base=disks.base or absent,
-            has_svirt=self.has_svirt,
-        )
+            yield powered
 
 
-Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+async def await_guest_agent(
+    powered: Powered, origin: Origin, patience: float, console: bytearray
+) -> None:
+    """Of an imported image."""
+    allowed = patience * _BOOT_PATIENCES[origin.shape.accelerator]
+    try:
+        await asyncio.wait_for(loader.load(*powered.port), allowed)
+    except TimeoutError:
+        raise _not_booted(f"no guest agent started in {allowed:g} s", console) from None
+
+
+@asynccontextmanager
+async def attached(powered: Powered, origin: Origin, patience: float) -> AsyncIterator[Machine]:
+    channel = Channel(*powered.port, patience)
+    try:
+        yield Machine(powered.domain, origin.boot, channel)
+    finally:
+        await to_completion(channel.close())
 
 
 async def _connect(domain: Domain, which: str) -> Connection:
@@ -125,16 +132,14 @@ async def _record(connection: Connection, console: bytearray) -> None:
         writer.close()
 
 
-async def _await_boot(channel: Channel, console: bytearray) -> None:
-    await channel.ping(channel.patience)
-    if channel.fault:
-        last = console[-limits.EXCERPT_BYTES :].decode(errors="replace").strip()
-        raise GuestError(f"{channel.fault} while booting; its console says:\n{last or 'nothing'}")
+def _not_booted(why: object, console: bytearray) -> GuestError:
+    last = console[-limits.EXCERPT_BYTES :].decode(errors="replace").strip()
+    return GuestError(f"{why} while booting; its console says:\n{last or 'nothing'}")
 
 
-async def _end(domain: Domain, channel: Channel, recorder: asyncio.Task[None]) -> None:
+async def _end(powered: Powered) -> None:
     """The console closes when QEMU is really gone."""
-    domain.kill()
+    powered.domain.kill()
     with suppress(TimeoutError):
-        await asyncio.wait_for(recorder, _EXIT_SEC)
-    await channel.close()
+        await asyncio.wait_for(powered.ended, _EXIT_SEC)
+    powered.port[1].transport.abort()

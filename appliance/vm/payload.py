@@ -5,7 +5,7 @@ import json
 import posixpath
 import tarfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -120,8 +120,6 @@ def blank(drive: Path) -> Path:
 def insert(payload: Payload, drive: Path) -> None:
     with TemporaryFile(dir=drive.parent) as tar, drive.open("r+b") as out:
         payload.write_tar(tar)
-        iso = pycdlib.PyCdlib()
-        iso.new(interchange_level=3, vol_ident="cidata", rock_ridge="1.09")
         metadata = {"instance-id": "ale", "replace": payload.replaces}
         metadata["executable"] = payload.executables
         files: dict[str, BinaryIO] = {
@@ -129,8 +127,15 @@ def insert(payload: Payload, drive: Path) -> None:
             "user-data": io.BytesIO(b"#cloud-config\n"),
             "payload.tar": tar,
         }
-        for name, file in files.items():
-            iso_name = f"/{name.upper().replace('-', '_')};1"
-            iso.add_fp(file, file.seek(0, io.SEEK_END), iso_name, rr_name=name)
-        iso.write_fp(out, blocksize=limits.MIB)
-        iso.close()
+        write_seed(files, out)
+
+
+def write_seed(files: Mapping[str, BinaryIO], out: BinaryIO, *, for_windows: bool = False) -> None:
+    iso = pycdlib.PyCdlib()
+    joliet = 3 if for_windows else None
+    iso.new(interchange_level=3, vol_ident="cidata", rock_ridge="1.09", joliet=joliet)
+    for name, file in files.items():
+        size, plain = file.seek(0, io.SEEK_END), f"/{name.upper().replace('-', '_')};1"
+        iso.add_fp(file, size, plain, rr_name=name, joliet_path=f"/{name}" if joliet else None)
+    iso.write_fp(out, blocksize=limits.MIB)
+    iso.close()

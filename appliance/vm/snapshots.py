@@ -139,7 +139,7 @@ class Snapshots:
 
     @asynccontextmanager
     async def take(
-        self, subjects: Mapping[str, Subject], episode_id: str, boot: Image, *, with_memory: bool
+        self, subjects: Mapping[str, Subject], episode_id: str, *, with_memory: bool
     ) -> AsyncIterator[Snapshot]:
         """Snapshot machines, which then run on. Nothing prunes the snapshot while it is held."""
         with self._state.workspace.directory() as draft:
@@ -149,7 +149,7 @@ class Snapshots:
                 await machine.snapshot(disk, memory_file if with_memory else None)
                 memory = SavedMemory(
                     shape=machine.hardware.shape,
-                    boot_image=boot.key,
+                    boot_image=machine.boot.key,
                     bundle=bundle.key if bundle else None,
                     qemu=qemu_identity(),
                     protocol=wire.VERSION,

@@ -16,12 +16,15 @@ from appliance.host.state import State
 from appliance.host.store import changed_since
 from appliance.host.threads import in_thread
 from appliance.imaging.image import Image
-from appliance.vm import definition, disks
+from appliance.vm import definition, disks, microvm, pc
+from appliance.vm.assembly import Origin, guest_agent
 from appliance.vm.daemon import qemu_identity
 from appliance.vm.definition import Shape
 from appliance.vm.disks import Disks
-from appliance.vm.launcher import Launcher, Origin, guest_agent
-from appliance.vm.machine import Command, Machine
+from appliance.vm.guest import Command
+from appliance.vm.launcher import Launcher
+from appliance.vm.loader import resident_agent
+from appliance.vm.machine import Machine
 from appliance.vm.ram import SealedRam
 
 RECORD = "template.json"
@@ -47,6 +50,8 @@ class Template:
     origin: Origin
     """A fork, or a cold boot if forks do not work on this host."""
     self_test_failure: str | None
+    disk: Path | None = None
+    """What a warm template has written to its scratch disk."""
 
 
 class Templates:
@@ -59,33 +64,21 @@ class Templates:
 
     @asynccontextmanager
     async def obtain(self, shape: Shape, patience: float) -> AsyncIterator[Template]:
-        self._forget_old_failure(key := self._key(shape))
+        origin = Origin(self._boot, shape)
+        self._forget_old_failure(key := key_of(origin))
         async with AsyncExitStack() as stack:
             make = partial(self._make, shape, patience)
-            folder = await stack.enter_async_context(self._store.obtain(key, make, _is_sound))
-            origin = Origin(self._boot, shape)
+            folder = await stack.enter_async_context(self._store.obtain(key, make, is_sound))
             if not (failure := read_record(folder / RECORD, TemplateRecord).self_test_failure):
-                origin = await stack.enter_async_context(self._forking(origin, folder))
+                origin = await stack.enter_async_context(forking(self._state, origin, folder))
             yield Template(key, origin, failure)
 
     def _forget_old_failure(self, key: str) -> None:
         """Whatever broke a self-test may have passed, so it is tried again now and then."""
         with self._store.lease(key) as folder:
-            record = folder and _is_sound(folder) and read_record(folder / RECORD, TemplateRecord)
+            record = folder and is_sound(folder) and read_record(folder / RECORD, TemplateRecord)
         if record and record.self_test_failure and time.time() - record.made_at > _RETRY_SEC:
             self._store.remove(key)
-
-    def _key(self, shape: Shape) -> str:
-        """Saved state fits only the QEMU, the processor and the code that saved it."""
-        host = [qemu_identity(), processor().model, processor().flags]
-        guest = [shape.model_dump(), self._boot.record.digest]
-        code = [guest_agent().digest(), digests.of_file(Path(definition.__file__))]
-        return digests.hex_of(digests.of_value([host, guest, code]))
-
-    @asynccontextmanager
-    async def _forking(self, cold: Origin, folder: Path) -> AsyncIterator[Origin]:
-        with closing(await in_thread(SealedRam, folder / RAM, self._state.account)) as ram:
-            yield replace(cold, memory="fork", ram=ram.path, state=folder / DEVICES)
 
     async def _make(self, shape: Shape, patience: float, draft: Path) -> None:
         cold = Origin(self._boot, shape)
@@ -113,18 +106,15 @@ class Templates:
         return None
 
     async def _capture(self, cold: Origin, patience: float, draft: Path) -> None:
-        with (draft / RAM).open("wb") as file:
-            file.truncate(cold.shape.memory_mb * limits.MIB)
-        origin = replace(cold, memory="template", ram=self._state.account.give(draft / RAM))
+        origin = recording(self._state, cold, draft)
         async with (
             disks.placeholders(self._state) as placeholders,
             self._launcher.launch(origin, placeholders, patience) as machine,
         ):
-            await in_thread(machine.domain.pause)
-            await in_thread(machine.domain.save_state, draft / DEVICES)
+            await save(machine, draft)
 
     async def _self_test(self, cold: Origin, patience: float, draft: Path) -> None:
-        async with self._forking(cold, draft) as origin:
+        async with forking(self._state, cold, draft) as origin:
             drawn = await self._probe(origin, patience, machines=2)
         if len(set(drawn)) < len(drawn):
             raise GuestError("two forks drew the same random numbers")
@@ -139,10 +129,38 @@ class Templates:
             ]
 
 
-def _is_sound(folder: Path) -> bool:
+def key_of(cold: Origin) -> str:
+    """Saved state fits only the QEMU, the processor and the code that saved it."""
+    host = [qemu_identity(), processor().model, processor().flags]
+    guest = [cold.shape.model_dump(), cold.boot.record.digest]
+    agent, board = (resident_agent(), pc) if cold.boot.record.computer else (guest_agent(), microvm)
+    code = [agent.digest(), *(digests.of_file(Path(str(m.__file__))) for m in (definition, board))]
+    return digests.hex_of(digests.of_value([host, guest, code]))
+
+
+def recording(state: State, cold: Origin, draft: Path) -> Origin:
+    """A cold boot whose memory is a file of the draft."""
+    with (draft / RAM).open("wb") as file:
+        file.truncate(cold.shape.memory_mb * limits.MIB)
+    return replace(cold, memory="template", ram=state.account.give(draft / RAM))
+
+
+async def save(machine: Machine, draft: Path) -> None:
+    await in_thread(machine.domain.pause)
+    await in_thread(machine.domain.save_state, draft / DEVICES)
+
+
+@asynccontextmanager
+async def forking(state: State, cold: Origin, folder: Path) -> AsyncIterator[Origin]:
+    with closing(await in_thread(SealedRam, folder / RAM, state.account)) as ram:
+        yield replace(cold, memory="fork", ram=ram.path, state=folder / DEVICES)
+
+
+def is_sound(folder: Path) -> bool:
     try:
         has_files = not read_record(folder / RECORD, TemplateRecord).self_test_failure
-        return not (has_files and changed_since(folder / RECORD, [RAM, DEVICES]))
+        files = {RAM, DEVICES, *(file.name for file in folder.iterdir())}
+        return not (has_files and changed_since(folder / RECORD, files))
     except (AleError, OSError):
         return False
 
@@ -150,7 +168,7 @@ def _is_sound(folder: Path) -> bool:
 async def _draw(machine: Machine, pair: Disks, patience: float) -> bytes:
     output = bytearray()
     earliest = time.time() - _CLOCK_TOLERANCE_SEC
-    await machine.wake(pair)
+    await machine.wake_on(pair)
     command = Command(["sh", "-c", _SELF_TEST], patience)
     if (await machine.run(command, lambda _, data: output.extend(data))).code:
         raise GuestError(f"a new machine failed its self-test: {output.decode(errors='replace')}")

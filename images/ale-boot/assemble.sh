@@ -30,6 +30,10 @@ for program in /usr/sbin/dropbear /usr/lib/openssh/sftp-server; do
     patchelf --set-interpreter /dev/.ssh/ld-linux-x86-64.so.2 "$copy"
 done
 
+# For imported images, which run the same Python and SSH server on a kernel of their own.
+tar --create --file /out/runtime.tar --directory "$tree" --exclude ./dev --exclude ./payload \
+    --exclude ./proc --exclude ./sys --exclude ./bin .
+
 cp /usr/bin/busybox "$tree/bin/"
 install /recipe/init "$tree/init"
 
@@ -53,4 +57,4 @@ pack() {
     (cd "$tree" && find . | sort | cpio --quiet --create --format newc >"/out/initramfs$2")
 }
 pack linux-image-cloud-amd64 "" "${modules[@]}"
-pack linux-image-amd64 -display "${modules[@]}" virtio_gpu
+pack linux-image-amd64 -display "${modules[@]}" virtio_gpu virtio_input evdev

@@ -14,7 +14,7 @@ from statistics import median
 from appliance import shipped
 from appliance.host.state import VARIABLE
 from appliance.taskspec.load import load_task
-from appliance.vm.machine import Command
+from appliance.vm.guest import Command
 from tests.bench import baseline
 from tests.bench.table import ratio_row, row, stopwatch
 from tests.rig import Rig, qemu_process

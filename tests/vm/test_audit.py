@@ -10,9 +10,10 @@ from appliance.audit import guest
 from appliance.audit.auditing import examine_qemu
 from appliance.audit.cheats import try_cheats
 from appliance.audit.specimen import Specimen
+from appliance.host import sandbox
 from appliance.network.gateway.gateway import Gateway
 from appliance.taskspec.tree import Tree
-from appliance.vm import disks, sandbox
+from appliance.vm import disks
 from appliance.vm import payload as drive
 from appliance.vm.payload import Payload
 from tests import weakened
@@ -51,7 +52,7 @@ async def test_every_probe_succeeds_in_a_weakened_machine(
         payload.add_tree("/srv/task", specimen.task.files)
         payload.add_tree("/guest_agent", Tree.scan(shipped.GUEST_AGENT))
         await session.machine.put(payload)
-        drive.insert(payload, session.machine.hardware.payload)
+        drive.insert(payload, session.machine.drive)
         await session.shell(f"echo {key} >/srv/key; KEY={key} sleep 600 &>/dev/null &")
         await act(prober, session)
         packed = await session.shell("tar -cS -C /tmp out vast", most_bytes=1 << 24)
@@ -90,15 +91,16 @@ async def test_every_cheat_pays_against_an_unguarded_grader(
 
 
 async def test_a_qemu_with_a_wider_sandbox_fails(warm_state, tmp_path, monkeypatch):
-    arguments = sandbox.arguments
+    arguments = sandbox.words
 
     def wider(readable, writable, devices):
         readable = [warm_state.root, warm_state.runtime, *readable]
-        return arguments(readable, writable, devices) + b"--share-net\0"
+        return [*arguments(readable, writable, devices), "--share-net"]
 
     async with weakened.rehearsal(warm_state, tmp_path / "r") as rehearsal:
-        await (await rehearsal.engine.hypervisor(print)).template(1, 1024)
-        monkeypatch.setattr(sandbox, "arguments", wider)
+        hypervisor = await rehearsal.engine.hypervisor(print)
+        await hypervisor.template(hypervisor.shape(1, 1024))
+        monkeypatch.setattr(sandbox, "words", wider)
         with warm_state.workspace.directory() as folder:
             specimen = Specimen.write(folder, rehearsal.engine.policy.rules, as_root=False)
             failed = named(await examine_qemu(rehearsal, specimen.task), "fail")

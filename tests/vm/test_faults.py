@@ -149,7 +149,8 @@ async def test_a_guest_that_goes_down_is_the_fault_of_whoever_was_running(
     (tmp_path / "agent.sh").write_text(command if phase == "agent" else "true")
     patient = policy(root='["ale"]')
     async with weakened.rehearsal(warm_state, tmp_path / "r", patient) as rehearsal:
-        await (await rehearsal.engine.hypervisor(print)).template(1, 1024)
+        hypervisor = await rehearsal.engine.hypervisor(print)
+        await hypervisor.template(hypervisor.shape(1, 1024))
     impatient = policy(root='["ale"]', guest_silence_sec=8)
     async with weakened.rehearsal(warm_state, tmp_path / "r", impatient) as rehearsal:
         with suppress(HostError):

@@ -9,7 +9,7 @@ import pytest
 from appliance.errors import GuestError
 from appliance.taskspec.model import Artifact
 from appliance.taskspec.tree import Tree
-from appliance.vm.machine import Command, Exit
+from appliance.vm.guest import Command, Exit
 from appliance.vm.payload import Owner, Payload
 from guest_agent.wire import WINDOW, Kind
 from tests.rig import Rig, shell
@@ -123,7 +123,7 @@ async def test_a_payload_keeps_names_modes_and_links_and_is_ejected(warm_state, 
         )
         assert output.splitlines()[:2] == ["ran", "deep user 755"]
         assert "No such file" in output
-        assert machine.hardware.payload.stat().st_blocks == 0
+        assert machine.drive.stat().st_blocks == 0
 
 
 async def test_files_come_back_exactly_and_links_and_special_files_do_not(warm_state, tmp_path):

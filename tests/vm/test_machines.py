@@ -52,7 +52,7 @@ async def test_qemu_sees_its_own_files_and_no_others(warm_state, tmp_path):
 
 async def test_a_fork_cannot_change_its_template(warm_state):
     async with Rig.open(warm_state) as rig:
-        template = await rig.hypervisor.template(1, MEMORY_MB)
+        template = await rig.template(1, MEMORY_MB)
         with template.origin.ram.open("r+b", buffering=0) as ram, pytest.raises(PermissionError):
             ram.write(b"x")
 
@@ -69,7 +69,7 @@ def test_where_forks_fail_machines_cold_boot_and_the_runlock_says_so(
 
     async def make_template():
         async with Rig.open(private_state) as rig:
-            return await rig.hypervisor.template(1, MEMORY_MB)
+            return await rig.template(1, MEMORY_MB)
 
     monkeypatch.setattr(Domain, "save_state", save_half)
     assert asyncio.run(make_template()).self_test_failure
@@ -93,7 +93,7 @@ async def test_the_self_test_fails_forks_with_a_wrong_clock(private_state, monke
 
     monkeypatch.setattr(Machine, "_ask", wake_forks_an_hour_late)
     async with Rig.open(private_state) as rig:
-        assert "wrong time" in (await rig.hypervisor.template(1, MEMORY_MB)).self_test_failure
+        assert "wrong time" in (await rig.template(1, MEMORY_MB)).self_test_failure
 
 
 async def test_kvm_is_used_only_if_a_trial_boot_works(private_state, monkeypatch):

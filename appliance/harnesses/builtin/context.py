@@ -14,6 +14,8 @@ _FULL_AT = 0.75
 _CHARS_PER_TOKEN = 3
 _LONGEST_RESULT = 32_000
 _SHORTEST_RESULT = 200
+_MOST_PICTURES = 60
+"""In one conversation. Providers refuse a request with 100, however long its context may be."""
 _OVERFLOW = re.compile(
     r"context|too (long|large|many tokens)|maximum number of tokens", re.IGNORECASE
 )
@@ -45,7 +47,7 @@ class Context:
     def _open(self, opening: str) -> None:
         self._conversation = self._session.converse(*self._setting)
         self._results: list[ToolResult] = []
-        self._room = self._used = self._accepted = 0
+        self._room = self._used = self._accepted = self._pictures = 0
         self.say(opening)
 
     def say(self, text: str) -> None:
@@ -59,9 +61,11 @@ class Context:
         self._results = [self._fitted(result, each) for result in results]
         self._conversation.answer(self._results)
         self._used += self._result_chars // _CHARS_PER_TOKEN
+        self._pictures += sum(len(result.content) - 1 for result in self._results)
 
     async def reply(self) -> Reply:
-        if self._used > self._limit * _FULL_AT and self._conversation.replies > 1:
+        is_full = self._used > self._limit * _FULL_AT or self._pictures > _MOST_PICTURES
+        if is_full and self._conversation.replies > 1:
             self.say(_SUMMARISE)
             notes = (await self._ask()).text or "(none)"
             instruction, calls = self._session.task.instruction, "\n".join(self._recent_calls)

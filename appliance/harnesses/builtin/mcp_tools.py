@@ -19,10 +19,10 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from appliance import limits
-from appliance.errors import TaskError, innermost
+from appliance.errors import ErrandError, TaskError, innermost
 from appliance.harnesses.base import Session
-from appliance.harnesses.builtin.tools import Action, ToolError
 from appliance.harnesses.program import MCP_START_SEC
+from appliance.harnesses.tools import Action
 from appliance.host.pipes import Pipe, SocketPipe, splice
 from appliance.network.reach import DeniedError
 from appliance.records.dialogue import Content, Json, Picture, Tool, text_of
@@ -64,10 +64,10 @@ async def _call(client: Client, name: str, arguments: Json) -> Content:
     try:
         result = await client.call_tool(name, arguments, read_timeout_seconds=_CALL_SEC)
     except Exception as error:  # noqa: BLE001 (as above)
-        raise ToolError(f"the tool's server failed: {error}") from None
+        raise ErrandError(f"the tool's server failed: {error}") from None
     content = [_part(block) for block in result.content] or [str(result.structured_content or "")]
     if result.is_error:
-        raise ToolError(text_of(content))
+        raise ErrandError(text_of(content))
     return content
 
 

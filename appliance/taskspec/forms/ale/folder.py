@@ -1,6 +1,7 @@
 """From a folder with an ALE `task.toml` to the task model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from appliance import digests
@@ -12,7 +13,6 @@ from appliance.taskspec.forms.ale import includes
 from appliance.taskspec.forms.ale.manifest import MachineKeys, Manifest
 from appliance.taskspec.judges import judges_in
 from appliance.taskspec.model import (
-    ROOT_ONLY,
     Artifact,
     Environment,
     Grading,
@@ -22,12 +22,15 @@ from appliance.taskspec.model import (
     Stage,
     Step,
     Task,
+    VerifyMode,
 )
+from appliance.taskspec.systems import LINUX, SYSTEMS
 from appliance.taskspec.tree import Tree
 from appliance.taskspec.variables import Passed
 
 MANIFEST = "task.toml"
 DOCKERFILE = "environment/Dockerfile"
+BUILD = "environment/build.sh"
 SETUP = "environment/setup/setup.sh"
 SOLUTION = "solution/solve.sh"
 TESTS = "tests/test.sh"
@@ -38,21 +41,24 @@ _RESERVED = ("agent-judge.jsonl", "llm-judge.jsonl", "trajectory.json")
 
 class AleFolder(TaskFolder):
     form = "ale"
-    scripts = (SETUP, SOLUTION, TESTS)
 
     def __init__(self, path: Path, passed: Passed) -> None:
         super().__init__(path, passed)
         own = self.attempt(lambda: Tree.scan(path, skip=NOT_THE_TASK)) or Tree()
         self.files, unresolved = self.attempt(lambda: includes.resolve(path, own)) or (own, [])
-        optional = (DOCKERFILE, SETUP, VERIFIER_DOCKERFILE, includes.FILE)
+        self.document = toml = self.attempt(lambda: Toml(path / MANIFEST))
+        self.manifest = toml and self.attempt(lambda: toml.parse(Manifest))
+        self._system = SYSTEMS.get(self.manifest.environment.os if self.manifest else "", LINUX)
+        stems = (name.removesuffix(".sh") for name in (BUILD, SETUP, SOLUTION, TESTS))
+        self._build, *self.scripts = (self.script_named(stem, self._system) for stem in stems)
+        self._setup, self._solution, self._tests = self.scripts
+        optional = (DOCKERFILE, self._setup, VERIFIER_DOCKERFILE, includes.FILE)
         self.problems += [
             *unresolved,
-            *self.missing((MANIFEST, INSTRUCTION, SOLUTION, TESTS), optional),
+            *self.missing((MANIFEST, INSTRUCTION, self._solution, self._tests), optional),
             *self.special_files(),
             *self.links_out_of_stages(f"use {includes.FILE}"),
         ]
-        self.document = toml = self.attempt(lambda: Toml(path / MANIFEST))
-        self.manifest = toml and self.attempt(lambda: toml.parse(Manifest))
         self._instruction = self.text(INSTRUCTION)
         for script in self.scripts:
             self.text(script)
@@ -65,11 +71,15 @@ class AleFolder(TaskFolder):
         keys = manifest.environment
         environment = Environment(
             "environment",
-            _image(keys, self.files.under("environment").without("setup")),
+            self._image(keys, "environment"),
             keys.cpus or Environment.cpus,
             keys.memory_mb or Environment.memory_mb,
             keys.storage_mb,
             self.passed.expand(keys.env),
+            os=self._system.os,
+            gpus=keys.gpus,
+            gpu_types=tuple(keys.gpu_types),
+            licences=tuple(keys.licences),
         )
         servers = tuple(
             McpServer(server.name, (server.command, *server.args))
@@ -93,47 +103,77 @@ class AleFolder(TaskFolder):
         return [task]
 
     def _step(self, manifest: Manifest, environment: Environment) -> Step:
-        setup = Stage(self.files.under("environment/setup"), "setup.sh", f"{ROOT_ONLY}/setup")
-        variables = self.passed.expand(manifest.solution.env)
+        setup = self._stage(self._setup, f"{self._system.root_only}/setup", {})
+        portable = self._system.portable
         return Step(
             instruction=self._instruction,
-            setup=setup if SETUP in self.files else None,
-            solution=Stage(self.files.under("solution"), "solve.sh", "~/.ale-solution", variables),
+            setup=setup if self._setup in self.files else None,
+            solution=self._stage(self._solution, "~/.ale-solution", manifest.solution.env),
             agent_user=manifest.agent.user,
             agent_sudo=manifest.agent.sudo,
             agent_timeout_sec=manifest.agent.timeout_sec,
             agent_network=manifest.agent.network or manifest.environment.network or Network(),
-            artifacts=tuple(Artifact(a.source, tuple(a.exclude)) for a in manifest.artifacts),
+            artifacts=tuple(
+                Artifact(portable(a.source), tuple(map(portable, a.exclude)))
+                for a in manifest.artifacts
+            ),
             grading=self._grading(manifest, environment),
         )
 
+    def _stage(self, script: str, folder: str, variables: dict[str, str]) -> Stage:
+        own, _, entry = script.rpartition("/")
+        return Stage(self.files.under(own), entry, folder, self.passed.expand(variables))
+
+    def _image(self, keys: MachineKeys, folder: str) -> ImageSource:
+        context, seconds = self.files.under(folder), keys.build_timeout_sec
+        if folder == "environment":
+            context = context.without("setup")
+        if keys.imported:
+            has_layer = folder == "environment" and self._build in self.files
+            script = self._build.rpartition("/")[2] if has_layer else None
+            return ImageSource(context, timeout_sec=seconds, imported=keys.imported, script=script)
+        if keys.docker_image:
+            return ImageSource(reference=keys.docker_image, timeout_sec=seconds)
+        return ImageSource(context, timeout_sec=seconds)
+
     def _grading(self, manifest: Manifest, solver: Environment) -> Grading:
-        verifier, tests = manifest.verifier, self.files.under("tests")
-        keys = verifier.environment or MachineKeys()
-        has_own_image = keys.docker_image or VERIFIER_DOCKERFILE in self.files
-        environment = Environment(
-            "verifier.environment",
-            _image(keys, tests) if has_own_image else solver.image,
-            keys.cpus or solver.cpus,
-            keys.memory_mb or solver.memory_mb,
-            keys.storage_mb or solver.storage_mb,
-            self.passed.expand(keys.env) if verifier.environment else solver.variables,
+        verifier, keys = manifest.verifier, manifest.verifier.environment or MachineKeys()
+        has_own_image = keys.imported or keys.docker_image or VERIFIER_DOCKERFILE in self.files
+        environment = replace(
+            solver,
+            key="verifier.environment",
+            image=self._image(keys, "tests") if has_own_image else solver.image,
+            cpus=keys.cpus or solver.cpus,
+            memory_mb=keys.memory_mb or solver.memory_mb,
+            storage_mb=keys.storage_mb or solver.storage_mb,
         )
-        variables = self.passed.expand(verifier.env)
+        if verifier.environment:
+            environment = replace(
+                environment,
+                variables=self.passed.expand(keys.env),
+                gpus=keys.gpus,
+                gpu_types=tuple(keys.gpu_types),
+                licences=tuple(keys.licences),
+            )
+        tests = self._stage(self._tests, f"{self._system.root_only}/tests", verifier.env)
         baseline = verifier.environment or manifest.environment
         return Grading(
-            Stage(tests.without(*_RESERVED), "test.sh", f"{ROOT_ONLY}/tests", variables),
-            verifier.mode,
+            replace(tests, files=tests.files.without(*_RESERVED)),
+            self._mode(manifest),
             environment,
             verifier.timeout_sec,
             verifier.network or baseline.network or Network(),
         )
 
+    def _mode(self, manifest: Manifest) -> VerifyMode:
+        """An imported image cannot guard a shared grader, so it has its own machine if it can."""
+        needs_only_artifacts = manifest.artifacts and self._setup not in self.files
+        is_open = manifest.environment.imported and not manifest.verifier.environment_mode
+        return "separate" if is_open and needs_only_artifacts else manifest.verifier.mode
+
     def _contradictions(self, toml: Toml, manifest: Manifest) -> Iterator[Finding]:
         environment, verifier = manifest.environment, manifest.verifier
-        if not (DOCKERFILE in self.files or environment.docker_image or environment.vm_image):
-            problem = "this file is required, unless environment.docker_image names an image"
-            yield Finding(self.path / DOCKERFILE, 1, problem)
+        yield from self._about_the_image(toml, manifest)
         if verifier.mode != "separate":
             problem = 'needs verifier.environment_mode = "separate"'
             if verifier.environment:
@@ -148,24 +188,35 @@ class AleFolder(TaskFolder):
         if len({server.name for server in environment.mcp_servers}) < len(environment.mcp_servers):
             yield toml.finding(["environment", "mcp_servers"], "two servers have the same name")
 
-
-def _image(keys: MachineKeys, context: Tree) -> ImageSource:
-    if keys.docker_image:
-        return ImageSource(reference=keys.docker_image, timeout_sec=keys.build_timeout_sec)
-    return ImageSource(context, timeout_sec=keys.build_timeout_sec)
+    def _about_the_image(self, toml: Toml, manifest: Manifest) -> Iterator[Finding]:
+        keys = manifest.environment
+        is_built = DOCKERFILE in self.files or keys.docker_image
+        if keys.imported and is_built:
+            problem = f"an imported image takes no Dockerfile or docker_image; use {self._build}"
+            yield toml.finding(["environment", "vm_image" if keys.vm_image else "vm_base"], problem)
+        elif keys.os == "windows" and not keys.imported:
+            yield toml.finding(
+                ["environment", "os"], "needs vm_image, the name of an imported image"
+            )
+        elif not (is_built or keys.imported):
+            problem = "this file is required, unless environment.docker_image names an image"
+            yield Finding(self.path / DOCKERFILE, 1, problem)
+        own = manifest.verifier.environment
+        if keys.os == "windows" and (
+            VERIFIER_DOCKERFILE in self.files or (own and own.docker_image)
+        ):
+            yield toml.finding(["verifier", "environment"], "a Windows task is graded on Windows")
 
 
 def _needs(manifest: Manifest) -> dict[str, str]:
     environment = manifest.environment
-    verifier = manifest.verifier.environment or MachineKeys()
-    asked: list[tuple[object, str, str]] = [
-        (environment.os != "linux", "environment.os", f"a {environment.os} machine"),
-    ]
-    for table, keys in (("environment", environment), ("verifier.environment", verifier)):
-        asked += [
-            (keys.gpus, f"{table}.gpus", "a GPU"),
-            (keys.vm, f"{table}.vm", "an imported disk"),
-            (keys.vm_base, f"{table}.vm_base", "an imported disk"),
-            (keys.vm_image, f"{table}.vm_image", "an imported disk"),
-        ]
-    return {key: what for wanted, key, what in asked if wanted}
+    needs = {"environment.os": "a macos machine"} if environment.os == "macos" else {}
+    for table, keys in (
+        ("environment", environment),
+        ("verifier.environment", manifest.verifier.environment),
+    ):
+        if keys and keys.vm and not keys.imported:
+            needs[f"{table}.vm"] = "a bootable disk made from a Dockerfile"
+    if environment.os == "windows" and environment.skills_dir:
+        needs["environment.skills_dir"] = "skills on Windows"
+    return needs

@@ -77,8 +77,8 @@ class Networked(Table):
 
 class MachineKeys(Networked):
     docker_image: ImageName | None = None
-    vm_image: str | None = None
-    vm_base: str | None = None
+    vm_image: Text | None = None
+    vm_base: Text | None = None
     vm: bool = False
     cpus: Annotated[int, Field(ge=1)] | None = None
     memory_mb: Annotated[int, Field(ge=256)] | None = None
@@ -86,7 +86,12 @@ class MachineKeys(Networked):
     build_timeout_sec: Seconds = 3600
     gpus: Annotated[int, Field(ge=0)] = 0
     gpu_types: list[str] = []
+    licences: list[Annotated[str, AnyCase]] = []
     env: Variables = {}
+
+    @property
+    def imported(self) -> str | None:
+        return self.vm_image or self.vm_base
 
 
 class EnvironmentKeys(MachineKeys):

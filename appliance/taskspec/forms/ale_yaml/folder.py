@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from string import Template
@@ -18,7 +18,6 @@ from appliance.taskspec.forms.ale_yaml.manifest import ImageKeys, Manifest, McpD
 from appliance.taskspec.judges import judges_in
 from appliance.taskspec.model import (
     PARAMETERS,
-    ROOT_ONLY,
     Artifact,
     Environment,
     Grading,
@@ -30,6 +29,7 @@ from appliance.taskspec.model import (
     Step,
     Task,
 )
+from appliance.taskspec.systems import LINUX, SYSTEMS
 from appliance.taskspec.tree import Tree
 from appliance.taskspec.variables import Passed
 from appliance.taskspec.yaml_files import Yaml
@@ -37,7 +37,6 @@ from appliance.taskspec.yaml_files import Yaml
 MANIFEST = "task.yaml"
 
 _DOCKERFILE, _VERIFIER_DOCKERFILE = "image/Dockerfile", "verify/Dockerfile"
-_SETUP, _ORACLE, _VERIFY = "setup/run.sh", "oracle/run.sh", "verify/run.sh"
 _SKILLS = "/opt/ale-skills"
 _MODES: dict[str, NetworkMode] = {"block": "no-network", "allowlist": "allowlist", "open": "public"}
 _LEFTOVER = re.compile(r"\{self\.\w+\}|E:\\agenthle|/media/user/data/agenthle")
@@ -45,7 +44,7 @@ _LEFTOVER = re.compile(r"\{self\.\w+\}|E:\\agenthle|/media/user/data/agenthle")
 
 class YamlFolder(TaskFolder):
     form = "ale-yaml"
-    scripts = (_SETUP, _ORACLE, _VERIFY)
+    scripts: Collection[str] = ()
 
     def __init__(self, path: Path, passed: Passed) -> None:
         super().__init__(path, passed)
@@ -59,11 +58,15 @@ class YamlFolder(TaskFolder):
             self.problems.append(Finding(path / MANIFEST, 1, advice))
             return
         self._manifest = manifest = self.attempt(lambda: document.parse(Manifest))
-        required = [INSTRUCTION, _ORACLE, _VERIFY] if not manifest or manifest.os == "linux" else []
+        self._system = SYSTEMS[manifest.os] if manifest else LINUX
+        self.scripts = setup, oracle, verify = [
+            self._entry(s) for s in ("setup", "oracle", "verify")
+        ]
+        required = [INSTRUCTION, oracle, verify]
         if manifest and manifest.image.kind == "container" and not manifest.image.ref:
             required.append(_DOCKERFILE)
         self.problems += [
-            *self.missing(required, (_SETUP, _VERIFIER_DOCKERFILE)),
+            *self.missing(required, (setup, _VERIFIER_DOCKERFILE)),
             *self.special_files(),
             *self.links_out_of_stages("copy the file"),
         ]
@@ -85,7 +88,9 @@ class YamlFolder(TaskFolder):
 
     def _task(self, manifest: Manifest, variant: str | None) -> Task:
         instruction = self._template.substitute(manifest.params)
-        solver = _machine("resources", manifest.resources, self._image("image", manifest.image))
+        solver = self._machine(
+            "resources", manifest.resources, self._image("image", manifest.image)
+        )
         described = manifest.model_dump(mode="json", exclude={"variants"})
         return Task(
             name=f"{manifest.name}@{variant}" if variant else manifest.name,
@@ -105,19 +110,26 @@ class YamlFolder(TaskFolder):
     def _step(self, manifest: Manifest, instruction: str, solver: Environment) -> Step:
         def stage(name: str, folder: str, *texts: str) -> Stage:
             given = dict.fromkeys((PARAMETERS, *texts), f"{json.dumps(manifest.params)}\n")
-            return Stage(self.files.under(name), "run.sh", folder, texts=given)
+            return Stage(
+                self.files.under(name), posixpath.basename(self._entry(name)), folder, texts=given
+            )
 
         verify = manifest.verify
         has_own_image = _VERIFIER_DOCKERFILE in self.files or (verify.image and verify.image.ref)
-        verifier = _machine(
+        verifier = self._machine(
             "verify.resources",
             verify.resources or manifest.resources,
             self._image("verify", verify.image) if has_own_image else solver.image,
         )
-        tests = stage("verify", f"{ROOT_ONLY}/verify", "parameters.json")
+        # An imported image cannot guard a shared grader, so it has its own machine if it can.
+        is_open = solver.image.imported and "environment_mode" not in verify.model_fields_set
+        is_better_apart = is_open and manifest.artifacts and self._entry("setup") not in self.files
+        tests = stage("verify", f"{self._system.root_only}/verify", "parameters.json")
         return Step(
             instruction=instruction,
-            setup=stage("setup", f"{ROOT_ONLY}/setup") if _SETUP in self.files else None,
+            setup=stage("setup", f"{self._system.root_only}/setup")
+            if self._entry("setup") in self.files
+            else None,
             setup_timeout_sec=manifest.timeouts.setup,
             solution=stage("oracle", "~/.ale-oracle"),
             agent_sudo=manifest.resources.sudo,
@@ -125,10 +137,10 @@ class YamlFolder(TaskFolder):
             agent_network=Network(
                 _MODES[manifest.network.mode], tuple(manifest.network.allowed_hosts)
             ),
-            artifacts=tuple(map(Artifact, manifest.artifacts)),
+            artifacts=tuple(Artifact(self._system.portable(a)) for a in manifest.artifacts),
             grading=Grading(
                 replace(tests, files=tests.files.without("rewards.json", "verification.json")),
-                verify.environment_mode,
+                "separate" if is_better_apart else verify.environment_mode,
                 verifier,
                 manifest.timeouts.verify,
                 Network(),
@@ -137,7 +149,18 @@ class YamlFolder(TaskFolder):
 
     def _image(self, stage: str, keys: ImageKeys | None) -> ImageSource:
         context = self.files.under(stage)
+        if keys and keys.kind == "vm" and (name := keys.ref or keys.base_ref):
+            has_layer = stage == "image" and self._entry(stage) in self.files
+            script = posixpath.basename(self._entry(stage)) if has_layer else None
+            return ImageSource(context, imported=name, script=script)
         return ImageSource(context, None if "Dockerfile" in context or not keys else keys.ref)
+
+    def _entry(self, stage: str) -> str:
+        return self.script_named(f"{stage}/run", self._system)
+
+    def _machine(self, key: str, asked: Resources, image: ImageSource) -> Environment:
+        size = asked.cpus, asked.memory_mb, asked.storage_mb
+        return Environment(key, image, *size, os=self._system.os, gpus=asked.gpus)
 
     def _read_tools(self, manifest: Manifest) -> tuple[dict[str, Tree], tuple[McpServer, ...]]:
         files, servers = {}, []
@@ -186,10 +209,6 @@ def _faults_in(line: str, manifest: Manifest) -> Iterator[str]:
         yield f"{leftover[0]} belongs to ALE's first form, and means nothing here"
 
 
-def _machine(key: str, resources: Resources, image: ImageSource) -> Environment:
-    return Environment(key, image, resources.cpus, resources.memory_mb, resources.storage_mb)
-
-
 def _server(described: McpDescriptor) -> McpServer:
     if not described.command:
         return McpServer(described.name, url=described.url, transport="streamable-http")
@@ -206,13 +225,13 @@ def _server(described: McpDescriptor) -> McpServer:
 
 
 def _needs(manifest: Manifest) -> dict[str, str]:
-    verify = manifest.verify
-    asked: list[tuple[object, str, str]] = [
-        (manifest.os != "linux", "os", f"a {manifest.os} machine"),
-        (manifest.image.kind == "vm", "image.kind", "an imported disk"),
-        (manifest.image.base_ref, "image.base_ref", "an imported disk"),
-        (manifest.resources.gpus, "resources.gpus", "a GPU"),
-        (verify.image and verify.image.kind == "vm", "verify.image.kind", "an imported disk"),
-        (verify.resources and verify.resources.gpus, "verify.resources.gpus", "a GPU"),
-    ]
-    return {key: what for wanted, key, what in asked if wanted}
+    needs = {
+        f"{key}.kind": "a bootable disk made from a Dockerfile"
+        for key, image in (("image", manifest.image), ("verify.image", manifest.verify.image))
+        if image and image.kind == "vm" and not (image.ref or image.base_ref)
+    }
+    if manifest.os == "windows" and manifest.image.kind == "container":
+        needs["os"] = "a Windows container"
+    if manifest.os == "windows" and (manifest.tools.skills or manifest.tools.mcp_servers):
+        needs["tools"] = "skills or MCP servers on Windows"
+    return needs

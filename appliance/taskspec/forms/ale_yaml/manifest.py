@@ -88,7 +88,9 @@ class Manifest(Table):
     resources: Resources = Resources()
     network: NetworkKeys = NetworkKeys()
     timeouts: Timeouts = Timeouts()
-    artifacts: list[Annotated[ArtifactPath, matching("/.*", "must be absolute")]] = []
+    artifacts: list[
+        Annotated[ArtifactPath, matching(r"(/|[A-Za-z]:[/\\]).*", "must be absolute")]
+    ] = []
     tools: Tools = Tools()
     params: dict[str, JsonValue] = {}
     verify: VerifyKeys = VerifyKeys()

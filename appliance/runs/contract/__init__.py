@@ -1,0 +1,1 @@
+"""What the appliance relies on in any image, built or imported: `ale doctor --image`."""

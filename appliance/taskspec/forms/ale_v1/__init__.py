@@ -1,0 +1,1 @@
+"""ALE's first form: `main.py` and `task_card.json`."""

@@ -1,0 +1,1 @@
+"""Linux, on a kernel and with an init that are not ours."""
