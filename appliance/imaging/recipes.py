@@ -34,7 +34,10 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def source_of(name: str) -> ImageSource:
-    return ImageSource(Tree.scan((_BUNDLES if name in bundles() else shipped.IMAGES) / name))
+    """A bundle for Windows also has the files of that for Linux, such as its lock file."""
+    home = _BUNDLES if name in bundles() else shipped.IMAGES
+    folders = dict.fromkeys((name.removesuffix(FOR_WINDOWS), name))
+    return ImageSource(Tree({n: e for each in folders for n, e in Tree.scan(home / each).items()}))
 
 
 def source_of_stand_in(stand_in: StandIn) -> ImageSource:

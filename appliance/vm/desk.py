@@ -37,9 +37,11 @@ class Desk:
         self.turn = asyncio.Lock()
         """Whoever works it holds this."""
         self._domain = domain
-        self._system = system
         self._timers = timers
-        self._burst = _PS2_BURST if isinstance(domain.hardware, Pc) else _VIRTIO_BURST
+        self._burst, self._by_number = _VIRTIO_BURST, keys.by_number_on_our_desktop
+        if isinstance(domain.hardware, Pc):
+            self._burst = _PS2_BURST
+            self._by_number = keys.by_number_on_windows if system.os == "windows" else keys.by_number_on_linux
         self._is_heard = True
 
     async def set_keys(self, events: Sequence[Key]) -> None:
@@ -50,7 +52,7 @@ class Desk:
 
     async def type(self, text: str) -> None:
         """Raises ValueError, before any key is pressed, for a character that cannot be typed."""
-        bursts = _bursts(keys.chords_for(text, self._system.os), self._burst)
+        bursts = _bursts(keys.chords_for(text, self._by_number), self._burst)
         async with vnc.lamps(self._domain) as lamps:
             locks = ["caps_lock"] if await lamps.change() & vnc.CAPS_LOCK else []
             for lock in locks:

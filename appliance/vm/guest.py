@@ -61,6 +61,8 @@ class Guest:
     def __init__(self, channel: Channel, system: System) -> None:
         self.channel = channel
         self.system = system
+        self.variables = dict(system.variables)
+        """What every command has, unless it says otherwise."""
 
     async def wake(self, **more: object) -> None:
         await self._ask("wake", entropy=secrets.token_hex(64), now=time.time(), **more)
@@ -93,7 +95,7 @@ class Guest:
             argv=list(command.argv),
             user=command.user,
             cwd=command.cwd,
-            env={**self.system.variables, **command.env},
+            env={**self.variables, **command.env},
             has_input=has_input,
             may_gain_privileges=command.may_gain_privileges,
             restart=command.restart,

@@ -2,10 +2,8 @@
 
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
-
-from appliance.taskspec.systems import Os
 
 
 class Key(NamedTuple):
@@ -76,12 +74,11 @@ def chord(*codes: str) -> Chord:
     return [*(Key(code, True) for code in codes), *(Key(code, False) for code in codes[::-1])]
 
 
-def chords_for(text: str, os: Os) -> list[Chord]:
+def chords_for(text: str, by_number: Callable[[str], list[Chord]]) -> list[Chord]:
     """Raises ValueError for a character that no keyboard can enter."""
     text = re.sub("\r\n?", "\n", text)
     if found := _UNTYPABLE.search(text):
         raise ValueError(f"{found[0]!a} cannot be typed; to press a key, use key")
-    by_number = _by_number_on_windows if os == "windows" else _by_number_on_linux
     chords: list[Chord] = []
     for character in text:
         own = _of_character(character)
@@ -89,13 +86,18 @@ def chords_for(text: str, os: Os) -> list[Chord]:
     return chords
 
 
-def _by_number_on_linux(character: str) -> list[Chord]:
+def by_number_on_linux(character: str) -> list[Chord]:
     """As GTK and IBus take it. It is one chord, since any other key would break it off."""
     keys = [chord("ctrl", "shift", "u"), *map(chord, f"{ord(character):x}"), chord("spc")]
     return [[key for each in keys for key in each]]
 
 
-def _by_number_on_windows(character: str) -> list[Chord]:
+def by_number_on_our_desktop(character: str) -> list[Chord]:
+    """The first key is for the compose table of ale-desktop, through which Qt and X take it too."""
+    return [chord("calculator") + each for each in by_number_on_linux(character)]
+
+
+def by_number_on_windows(character: str) -> list[Chord]:
     """With Alt held and the keypad, as EnableHexNumpad allows: one UTF-16 unit at a time."""
 
     def unit(digits: str) -> Chord:

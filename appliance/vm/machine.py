@@ -42,6 +42,9 @@ class Machine(Guest):
         self.hardware = hardware = domain.hardware
         self.drive = hardware.payload if isinstance(hardware, Microvm) else None
         """For payloads. Only a built image's machine has one, and a task's root of its own."""
+        if hardware.shape.accelerator == "tcg":
+            # Mesa's software renderer crashes on the AVX2 that QEMU 7.2 emulates.
+            self.variables["GALLIUM_OVERRIDE_CPU_CAPS"] = "sse4.1"
         self.screen = Screen(domain)
         self.desk = Desk(domain, boot.system, channel.timers)
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import posixpath
 import shutil
 import tarfile
 
@@ -14,7 +15,7 @@ def unpack(stream: Stream, replace: list[str], executable: list[str], below: str
     remove(stream, replace)
     with tarfile.open(fileobj=io.BufferedReader(stream, BLOCK), mode="r|", bufsize=BLOCK) as tar:
         for member in tar:
-            path = system.FILES.native(os.path.normpath(f"{below}/{member.name}"))
+            path = system.FILES.native(posixpath.normpath(posixpath.join(below, member.name)))
             os.makedirs(path if member.isdir() else os.path.dirname(path), exist_ok=True)
             if not member.isdir():
                 system.remove([path])  # it may be a link of the agent's

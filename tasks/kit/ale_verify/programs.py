@@ -4,6 +4,7 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 
@@ -17,6 +18,8 @@ _CHUNK_BYTES = 1 << 16
 
 def run(argv: Sequence[StrPath], cwd: StrPath | None, timeout_s: float) -> tuple[int, str, str]:
     """The exit status, stdout and stderr."""
+    if sys.platform == "win32":
+        return _run_on_windows(argv, cwd, timeout_s)
     try:
         process = subprocess.Popen(
             argv,
@@ -35,6 +38,29 @@ def run(argv: Sequence[StrPath], cwd: StrPath | None, timeout_s: float) -> tuple
             if process.returncode is None:
                 os.killpg(process.pid, signal.SIGKILL)
     return process.returncode, stdout, stderr
+
+
+def _run_on_windows(
+    argv: Sequence[StrPath], cwd: StrPath | None, timeout_s: float
+) -> tuple[int, str, str]:
+    """Windows cannot wait on pipes, so the outputs go to files."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            done = subprocess.run(
+                argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err, timeout=timeout_s
+            )
+        except subprocess.TimeoutExpired:
+            raise EvidenceError("the command did not finish in time") from None
+        except OSError as problem:
+            raise EvidenceError(f"cannot run {argv[0]}: {problem}") from None
+        if max(file.seek(0, os.SEEK_END) for file in (out, err)) > MAX_BYTES:
+            raise EvidenceError(f"the command printed more than {MAX_BYTES} bytes")
+        for file in (out, err):
+            file.seek(0)
+        stdout, stderr = (f.read().decode(errors="replace").replace("\r\n", "\n") for f in (out, err))
+        return done.returncode, stdout, stderr
 
 
 def _collect(process: subprocess.Popen[bytes], deadline: float) -> list[str]:

@@ -1,0 +1,1 @@
+exec freecad /home/user/bracket.FCStd /etc/ale-desktop/show.FCMacro

@@ -1,0 +1,1 @@
+exec localc --norestore /home/user/accounts.ods

@@ -1,0 +1,1 @@
+@"%ALE_VERIFY_PYTHON%" -B -E -s verify.py
