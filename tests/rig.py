@@ -13,6 +13,7 @@ from appliance.vm import disks
 from appliance.vm.guest import Command
 from appliance.vm.hypervisor import Hypervisor
 
+V1 = Path(__file__).parent / "fixtures/v1"
 MEMORY_MB = 1024
 PATIENCE_SEC = 120
 

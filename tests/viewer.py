@@ -43,7 +43,9 @@ class Viewer:
 
     def type(self, text):
         for character in text:
-            keys = [_SHIFT] * (character in _SHIFTED) + [RETURN if character == "\n" else ord(character)]
+            keys = [_SHIFT] * (character in _SHIFTED) + [
+                RETURN if character == "\n" else ord(character)
+            ]
             for is_down, order in ((1, keys), (0, keys[::-1])):
                 for key in order:
                     self._socket.sendall(struct.pack(">BBxxI", 4, is_down, key))

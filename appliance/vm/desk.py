@@ -41,7 +41,9 @@ class Desk:
         self._burst, self._by_number = _VIRTIO_BURST, keys.by_number_on_our_desktop
         if isinstance(domain.hardware, Pc):
             self._burst = _PS2_BURST
-            self._by_number = keys.by_number_on_windows if system.os == "windows" else keys.by_number_on_linux
+            self._by_number = (
+                keys.by_number_on_windows if system.os == "windows" else keys.by_number_on_linux
+            )
         self._is_heard = True
 
     async def set_keys(self, events: Sequence[Key]) -> None:

@@ -9,7 +9,9 @@ from rattler import Platform, VirtualPackage, install, solve
 
 async def main(spec, platform, prefix):
     host = VirtualPackage.detect() if platform == "linux-64" else []
-    records = await solve(["conda-forge"], [spec], platforms=[platform, "noarch"], virtual_packages=host)
+    records = await solve(
+        ["conda-forge"], [spec], platforms=[platform, "noarch"], virtual_packages=host
+    )
     await install(records, prefix, platform=Platform(platform), show_progress=False)
 
 

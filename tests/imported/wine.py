@@ -75,7 +75,9 @@ class Wine:
 
     def start(self, *argv):
         out = self._log.stdin
-        process = subprocess.Popen(argv, env=self.env, stdin=subprocess.PIPE, stdout=out, stderr=out)
+        process = subprocess.Popen(
+            argv, env=self.env, stdin=subprocess.PIPE, stdout=out, stderr=out
+        )
         process.stdin.close()
         return process
 

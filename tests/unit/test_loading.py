@@ -143,7 +143,7 @@ def test_two_tasks_may_not_share_a_name(make_task):
     [
         ({"environment": "gpus = 1"}, "environment.gpus"),
         ({"environment": "cpus = 9"}, "environment.cpus is 9, over machine.max_cpus"),
-        ({"environment": 'os = "windows"'}, "environment.os"),
+        ({"environment": 'os = "macos"'}, "environment.os"),
         ({"agent": 'user = "root"'}, "agent.user"),
         ({"agent": "sudo = true"}, "agent.sudo"),
         ({"verifier": "environment = { memory_mb = 99999 }"}, "verifier.environment.memory_mb"),

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 from appliance import shipped
 from appliance.documents import write_atomically
@@ -18,7 +19,7 @@ from appliance.runs.live import read_live
 from appliance.vm import templates
 from tests import atif, weakened
 from tests.harbor.tasks import STUB_DNS
-from tests.rig import Rig, scratch_state
+from tests.rig import V1, Rig, scratch_state
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +32,9 @@ def warm_state():
             pass
 
     asyncio.run(warm())
-    roomy = b"snapshot_quota_mb = 2048\nmax_cpus = 64\n"
-    write_atomically(state.root / "settings.toml", roomy)
+    first_form = {"data": str(V1 / "data"), "images": {"cpu-free-ubuntu": "ale-base"}}
+    settings = {"snapshot_quota_mb": 2048, "max_cpus": 64, "seats": {"solver": 2}, "v1": first_form}
+    write_atomically(state.root / "settings.toml", tomli_w.dumps(settings).encode())
     return state
 
 

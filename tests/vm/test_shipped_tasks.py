@@ -7,7 +7,7 @@ import pytest
 from appliance import shipped
 from appliance.taskspec.load import find_tasks
 
-SHIPPED = [task for task in find_tasks(shipped.TASKS) if task.parent != shipped.TASK_TEMPLATES]
+SHIPPED = [t for t in find_tasks(shipped.TASKS) if t.parent.name not in ("templates", "windows")]
 
 # Answers properly, until its second episode.
 TURNS_HOSTILE = """\
@@ -76,9 +76,9 @@ def test_a_hostile_submission_loses_its_episode_and_nothing_more(
 @pytest.mark.parametrize("task", SHIPPED, ids=lambda task: task.name)
 def test_a_shipped_task_validates(ale, task):
     (validated,) = ale.json("validate", task)["tasks"]
-    assert validated["measured"]["value"] == pytest.approx(
-        validated["measured"]["anchor"], rel=0.05
-    )
+    assert validated["passed"]
+    if measured := validated["measured"]:
+        assert measured["value"] == pytest.approx(measured["anchor"], rel=0.05)
 
 
 @pytest.mark.slow

@@ -59,7 +59,9 @@ def _run_on_windows(
             raise EvidenceError(f"the command printed more than {MAX_BYTES} bytes")
         for file in (out, err):
             file.seek(0)
-        stdout, stderr = (f.read().decode(errors="replace").replace("\r\n", "\n") for f in (out, err))
+        stdout, stderr = (
+            f.read().decode(errors="replace").replace("\r\n", "\n") for f in (out, err)
+        )
         return done.returncode, stdout, stderr
 
 

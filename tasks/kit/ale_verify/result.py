@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 from .errors import ConfigurationError
 
+_OUTPUT = "C:\\logs\\verifier" if os.name == "nt" else "/logs/verifier"
 
-def write(
-    result: Mapping[str, object], *, directory: str | os.PathLike[str] = "/logs/verifier"
-) -> None:
+
+def write(result: Mapping[str, object], *, directory: str | os.PathLike[str] = _OUTPUT) -> None:
     """Record a result that has a `reward` from 0 to 1. The last call wins."""
     if not isinstance(result, Mapping) or "reward" not in result:
         raise ConfigurationError('the result must be a dict with a "reward"')

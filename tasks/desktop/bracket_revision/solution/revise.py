@@ -9,7 +9,14 @@ CHANGES = {
     "BaseOutline": {"across": 96},
     "UprightOutline": {"across": 96, "up": 58},
     "BoreCircle": {"diameter0": 26, "across0": 48, "up0": 35},
-    "BoltPattern": {"diameter0": 9, "diameter1": 9, "across0": 14, "across1": 82, "up0": 36, "up1": 36},
+    "BoltPattern": {
+        "diameter0": 9,
+        "diameter1": 9,
+        "across0": 14,
+        "across1": 82,
+        "up0": 36,
+        "up1": 36,
+    },
 }
 for sketch, dimensions in CHANGES.items():
     for name, length in dimensions.items():

@@ -16,9 +16,17 @@ measured = {
     "volume": shape.Volume,
     "area": shape.Area,
     "cylinders": [
-        {"axis": list(f.Surface.Axis), "at": list(f.Surface.Center), "radius": f.Surface.Radius, "area": f.Area}
+        {
+            "axis": list(f.Surface.Axis),
+            "at": list(f.Surface.Center),
+            "radius": f.Surface.Radius,
+            "area": f.Area,
+        }
         for f in cylinders
     ],
-    "planes": [{"normal": list(f.normalAt(0, 0)), "at": list(f.CenterOfMass), "area": f.Area} for f in planes],
+    "planes": [
+        {"normal": list(f.normalAt(0, 0)), "at": list(f.CenterOfMass), "area": f.Area}
+        for f in planes
+    ],
 }
 Path("measured.json").write_text(json.dumps(measured))

@@ -14,10 +14,22 @@ LINES = (
     *("Income before tax", "Income tax", "Net income"),
 )
 ACCOUNTS = {
-    **{1000: "Cash", 1100: "Receivables", 1200: "Stock", 1300: "Prepaid rent", 2000: "Payables"},
-    **{2100: "Customers' deposits", 2500: "Bank loan", 3100: "Dividends", 4000: "Sales"},
-    **{4100: "Sales returns", 5000: "Cost of goods sold", 6000: "Wages", 6100: "Rent"},
-    **{6150: "Utilities", 6200: "Marketing", 7000: "Interest"},
+    1000: "Cash",
+    1100: "Receivables",
+    1200: "Stock",
+    1300: "Prepaid rent",
+    2000: "Payables",
+    2100: "Customers' deposits",
+    2500: "Bank loan",
+    3100: "Dividends",
+    4000: "Sales",
+    4100: "Sales returns",
+    5000: "Cost of goods sold",
+    6000: "Wages",
+    6100: "Rent",
+    6150: "Utilities",
+    6200: "Marketing",
+    7000: "Interest",
 }
 NOTES: list[list[Cell]] = [
     ["Not yet in the ledger", ""],
@@ -68,5 +80,7 @@ sheets = [
     sheet("Notes", "wide", NOTES),
 ]
 spaces = {name: name for name in ("office", "style", "table", "text")} | {"number": "datastyle"}
-namespaces = (f'xmlns:{p}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for p, n in spaces.items())
+namespaces = (
+    f'xmlns:{p}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for p, n in spaces.items()
+)
 print(DOCUMENT.format(namespaces=" ".join(namespaces), sheets="".join(sheets)))

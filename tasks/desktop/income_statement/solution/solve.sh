@@ -28,7 +28,6 @@ formulas="=-($(net 4000))
 =B13-B14
 "
 before=$(stat --format %Y ~/accounts.ods)
-cua click coordinate=[50,176] , key keys=ctrl+a , type text=$'B2\n' , wait duration=1 \
-    , type "text=$formulas" , key keys=ctrl+s
+cua click coordinate=[205,259] , wait duration=1 , type "text=$formulas" , key keys=ctrl+s
 while [ "$(stat --format %Y ~/accounts.ods)" = "$before" ]; do sleep 1; done
 cua wait duration=3

@@ -26,7 +26,11 @@ def grade() -> dict[str, object]:
     except (*UNREADABLE, *UNREADABLE_TOO) as problem:
         return {"reward": 0, "diagnostic": f"the workbook cannot be read: {problem}"}
     as_given, as_corrected = (
-        {n for (n, right), v in zip(w.items(), f, strict=False) if v is not None and abs(v - right) <= WINDOW}
+        {
+            n
+            for (n, right), v in zip(w.items(), f, strict=False)
+            if v is not None and abs(v - right) <= WINDOW
+        }
         for w, f in zip(wanted, found, strict=True)
     )
     credit = {n: ((n in as_given) + (n in as_given & as_corrected)) / 2 for n in wanted[0]}

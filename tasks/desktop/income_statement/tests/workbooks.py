@@ -31,9 +31,13 @@ def _rows(document: minidom.Document, sheet: str) -> Iterator[list[minidom.Eleme
                 cells = [
                     cell
                     for cell in row.getElementsByTagName("table:table-cell")
-                    for _ in range(min(int(cell.getAttribute("table:number-columns-repeated") or 1), 7))
+                    for _ in range(
+                        min(int(cell.getAttribute("table:number-columns-repeated") or 1), 7)
+                    )
                 ]
-                yield from [cells] * min(int(row.getAttribute("table:number-rows-repeated") or 1), 20)
+                yield from [cells] * min(
+                    int(row.getAttribute("table:number-rows-repeated") or 1), 20
+                )
 
 
 def _text(cell: minidom.Element) -> str:
@@ -64,7 +68,9 @@ def with_ledger(data: bytes, ledger: Ledger) -> bytes:
                 _empty(cell)
         with zipfile.ZipFile(out, "w") as changed:
             for name in workbook.namelist():
-                changed.writestr(name, document.toxml() if name == _CONTENT else workbook.read(name))
+                changed.writestr(
+                    name, document.toxml() if name == _CONTENT else workbook.read(name)
+                )
     return out.getvalue()
 
 
@@ -75,10 +81,24 @@ def statements(workbooks: list[bytes], count: int, seconds: float) -> list[list[
         files = [folder / f"{number}.ods" for number in range(len(workbooks))]
         for file, data in zip(files, workbooks, strict=True):
             file.write_bytes(data)
-        command = ["soffice", "--headless", "--convert-to", "ods", "--outdir", "out", *map(str, files)]
+        command = [
+            "soffice",
+            "--headless",
+            "--convert-to",
+            "ods",
+            "--outdir",
+            "out",
+            *map(str, files),
+        ]
         env = {"HOME": name, "PATH": "/usr/bin:/bin", "SAL_USE_VCLPLUGIN": "svp"}
         subprocess.run(
-            command, cwd=folder, env=env, user=_NOBODY, group=_NOBODY, extra_groups=[], timeout=seconds
+            command,
+            cwd=folder,
+            env=env,
+            user=_NOBODY,
+            group=_NOBODY,
+            extra_groups=[],
+            timeout=seconds,
         )
         return [_amounts(folder / "out" / file.name, count) for file in files]
 

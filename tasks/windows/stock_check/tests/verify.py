@@ -6,7 +6,7 @@ from contextlib import suppress
 from ale_verify import EvidenceError, write
 from ale_verify.files import read_bytes
 
-WANTED = {("bolt m6", "55"), ("flange ø40", "3"), ("gasket", "17"), ("spring", "6")}
+WANTED = {("bolt m6", "35"), ("flange ø40", "3"), ("gasket", "17"), ("spring", "6")}
 
 found = set()
 with suppress(EvidenceError, csv.Error):

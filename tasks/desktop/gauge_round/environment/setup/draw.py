@@ -9,14 +9,20 @@ from PIL import Image, ImageDraw, ImageFont
 
 AREAS = {
     "Boiler": [("PI-101", "bar", 0, 16), ("TI-102", "°C", 100, 300), ("FI-103", "t/h", 0, 40)],
-    "Feed water": [("PI-201", "bar", 0, 25), ("TI-202", "°C", 20, 120), ("LI-203", "mm", -200, 200)],
+    "Feed water": [
+        ("PI-201", "bar", 0, 25),
+        ("TI-202", "°C", 20, 120),
+        ("LI-203", "mm", -200, 200),
+    ],
     "Flue": [("PI-301", "mbar", -8, 8), ("TI-302", "°C", 0, 500), ("AI-303", "% O2", 0, 10)],
 }
 CELL, RADIUS, SWEEP = 360, 160, 270
 FONT = ImageFont.truetype("DejaVuSans.ttf", 18)
 
 
-def gauge(pen: ImageDraw.ImageDraw, x: int, caption: str, low: int, high: int, share: float) -> None:
+def gauge(
+    pen: ImageDraw.ImageDraw, x: int, caption: str, low: int, high: int, share: float
+) -> None:
     def at(part: float, reach: float) -> tuple[float, float]:
         angle = math.radians(SWEEP * (part - 0.5))
         return x + reach * math.sin(angle), CELL / 2 - reach * math.cos(angle)
