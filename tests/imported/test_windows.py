@@ -29,7 +29,8 @@ NEED_ACCESS_CONTROL = {"privileges", "secrecy"}
 TOKEN_KIND = """
 import ctypes
 kind, size = ctypes.c_ulong(), ctypes.c_ulong()
-ctypes.windll.advapi32.GetTokenInformation(ctypes.c_void_p(-4), 18, ctypes.byref(kind), 4, ctypes.byref(size))
+ask = ctypes.windll.advapi32.GetTokenInformation
+ask(ctypes.c_void_p(-4), 18, ctypes.byref(kind), 4, ctypes.byref(size))
 print(["default", "full", "limited"][kind.value - 1], end="")
 """
 

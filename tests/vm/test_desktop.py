@@ -75,7 +75,8 @@ def test_every_action_arrives_and_a_viewer_is_view_only_by_default(
         wait duration=0.1 , screenshot save_path=shots/one.png , cursor_position"""
     agent = script(f"""
         stdbuf -oL {EVENTS} >events & until grep -qs window events; do sleep 0.2; done; sleep 2
-        set -f; cua {" ".join(calls.split())} | tail -n 1; head -c 4 shots/one.png | tail -c 3; echo
+        set -f; cua {" ".join(calls.split())} | tail -n 1
+        head -c 4 shots/one.png | tail -c 3; echo
         echo started; until grep -q 'keysym 0x7a' events; do sleep 0.3; done
         grep -A2 -E '^(Key|Button)' events | tr -d '\\n' |
             grep -oP '(Key|Button)(Press|Release)|root:\\S+\\)|keysym \\w+, \\K\\w+|button \\d'
@@ -167,7 +168,8 @@ d.recompute(); d.Bracket.Shape.exportStep('bracket_b.step')" """,
         {"length": 1},
     ),
     "gauge_round": (
-        "cat /opt/ale/gauges.json /var/lib/panel/*; for v in $(seq 0 0.2 16); do echo PI-101,$v; done >round.csv",
+        "cat /opt/ale/gauges.json /var/lib/panel/*;"
+        "for v in $(seq 0 0.2 16); do echo PI-101,$v; done >round.csv",
         {},
     ),
 }

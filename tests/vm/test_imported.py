@@ -89,14 +89,15 @@ def test_a_licensed_image_has_its_identity_and_a_card_that_reaches_only_its_serv
         agent = script(f"""
             until cat </dev/tcp/lic.lab/{ours} >answer.txt; do sleep 0.5; done 2>/dev/null
             cat </dev/tcp/127.0.0.1/27000
-            for to in lic.lab/{other} 127.0.0.1/27001 10.0.2.2/{{{ours},{other}}} other.lab/{ours}; do
+            for to in {{lic.lab,10.0.2.2}}/{other} 127.0.0.1/27001 {{10.0.2.2,no.lab}}/{ours}; do
                 timeout 9 bash -c "cat </dev/tcp/$to"
             done 2>/dev/null
-            cat /sys/class/net/e*/address /sys/class/tpm/tpm0/tpm_version_major uuid; ls -d /sys/firmware/efi
+            cat /sys/class/net/e*/address /sys/class/tpm/tpm0/tpm_version_major uuid
+            ls -d /sys/firmware/efi
         """)
         setup = {"environment/setup/setup.sh": "cat /sys/class/dmi/id/product_uuid >$ALE_HOME/uuid"}
         options = ("--agent", agent, "--policy", policy(forwards=forwards))
-        hosts = {"TEST_HOSTS": "lic.lab other.lab"}
+        hosts = {"TEST_HOSTS": "lic.lab no.lab"}
         episode = graded("run", task_on(licensed, setup), *options, **STUB_DNS, **hosts)
     assert episode.outcome == ("completed", 1)
     assert episode.read("logs/agent.stdout").split() == ["42", MAC, "2", UUID, "/sys/firmware/efi"]

@@ -16,7 +16,7 @@ def test_a_variant_gets_its_data_and_its_instruction_and_is_graded(graded, scrip
     episode = graded("run", f"{TASK}@1", "--agent", script(f"{SOLVE}; ({look}) 2>/dev/null; true"))
     assert episode.outcome == ("completed", 1)
     assert episode.read("logs/agent.stdout").splitlines() == [
-        f"Add up {HOME}/large/input/invoices.txt into {HOME}/large/output/total.txt.",
+        f"Add up {HOME}/large/input into {HOME}/large/output/total.txt.",
         *("input", "output", "scratch"),
         f"prepared{HOME}/large/output/total.txt",
     ]

@@ -80,7 +80,7 @@ def has_nothing_else(part: Part) -> bool:
         and any(abs(face["at"][axis] - level) <= WINDOW for level in allowed)
     )
     others = math.pi * (BORE * UPRIGHT + 3 * BOLT * BASE) + 2 * CHAMFER * math.sqrt(2) * UPRIGHT
-    volume = LENGTH * (DEPTH * BASE + (HEIGHT - BASE) * UPRIGHT) - CHAMFER**2 * UPRIGHT
+    volume: float = LENGTH * (DEPTH * BASE + (HEIGHT - BASE) * UPRIGHT) - CHAMFER**2 * UPRIGHT
     volume -= math.pi / 4 * (BORE**2 * UPRIGHT + 3 * BOLT**2 * BASE)
     return (
         part["solids"] == 1
