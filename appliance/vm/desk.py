@@ -56,26 +56,25 @@ class Desk:
         """Raises ValueError, before any key is pressed, for a character that cannot be typed."""
         bursts = _bursts(keys.chords_for(text, self._by_number), self._burst)
         async with vnc.lamps(self._domain) as lamps:
-            locks = ["caps_lock"] if await lamps.change() & vnc.CAPS_LOCK else []
-            for lock in locks:
-                await self._toggle(lock, lamps)
+            await self._toggle("num_lock", lamps)  # an earlier Caps Lock may still be on its way
+            if has_capitals := lamps.is_lit("caps_lock"):
+                await self._toggle("caps_lock", lamps)
             for burst in bursts:
                 await self.set_keys(burst)
                 await self._toggle("num_lock", lamps)
-            for lock in locks + ["num_lock"] * (len(bursts) % 2):  # as they were found
-                await self._toggle(lock, lamps)
+            if len(bursts) % 2 == 0:  # both locks are left as they were found
+                await self._toggle("num_lock", lamps)
+            if has_capitals:
+                await self._toggle("caps_lock", lamps)
 
     async def put_out_lamps(self) -> None:
         """Before a template is saved: a fork's QEMU takes them to be out."""
         async with vnc.lamps(self._domain) as lamps:
-            if await lamps.change() & vnc.NUM_LOCK:
+            if lamps.is_lit("num_lock"):
                 await self._toggle("num_lock", lamps)
 
     async def has_lamps(self) -> bool:
-        async with vnc.lamps(self._domain) as lamps:
-            await lamps.change()
-            for _ in range(2):
-                await self._toggle("num_lock", lamps)
+        await self.type("")
         return self._is_heard
 
     async def move(self, to: Point) -> None:
@@ -115,12 +114,12 @@ class Desk:
             await asyncio.sleep(_PACE_SEC)
             await self.set_keys([Key("shift", False)])
 
-    async def _toggle(self, lock: str, lamps: vnc.Lamps) -> None:
+    async def _toggle(self, lock: vnc.Lock, lamps: vnc.Lamps) -> None:
         """A guest that never lights a lamp, as firmware does not, is only given time."""
         await self.set_keys(keys.chord(lock))
         try:
             async with self._timers.timeout(_LAMP_SEC if self._is_heard else _PACE_SEC * 4):
-                await lamps.change()
+                await lamps.await_change(lock)
             self._is_heard = True
         except TimeoutError:
             self._is_heard = False

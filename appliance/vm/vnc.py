@@ -4,14 +4,16 @@ import asyncio
 import struct
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from typing import Literal
 
 from appliance.errors import HostError
 from appliance.host.pipes import Pipe, SocketPipe
 from appliance.host.threads import in_thread
 from appliance.vm.domain import Domain
 
-NUM_LOCK, CAPS_LOCK = 2, 4
+Lock = Literal["num_lock", "caps_lock"]
 
+_BITS: dict[Lock, int] = {"num_lock": 2, "caps_lock": 4}
 _VERSION = b"RFB 003.008\n"
 _LAMPS = -261
 _MOST_BYTES = 1 << 20
@@ -29,10 +31,18 @@ class Lamps:
 
     def __init__(self, reader: asyncio.StreamReader) -> None:
         self._reader = reader
+        self._lit = 0
 
-    async def change(self) -> int:
-        """Those that are lit. The first call returns at once."""
-        return (await _exactly(self._reader, 17))[-1]  # an update, of one rectangle, of one byte
+    def is_lit(self, lock: Lock) -> bool:
+        return bool(self._lit & _BITS[lock])
+
+    async def await_change(self, lock: Lock) -> None:
+        was_lit = self.is_lit(lock)
+        while self.is_lit(lock) == was_lit:
+            await self.hear()
+
+    async def hear(self) -> None:
+        self._lit = (await _exactly(self._reader, 17))[-1]  # an update of one rectangle, of a byte
 
 
 @asynccontextmanager
@@ -44,7 +54,8 @@ async def lamps(domain: Domain) -> AsyncIterator[Lamps]:
         writer.write(_VERSION + b"\1\1" + struct.pack(">BxHi", 2, 1, _LAMPS))
         welcome = await _exactly(reader, len(_VERSION) + 2 + 4 + 24)
         await _exactly(reader, min(int.from_bytes(welcome[-4:]), _MOST_BYTES))  # its name
-        yield Lamps(reader)
+        await (heard := Lamps(reader)).hear()
+        yield heard
 
 
 async def _exactly(reader: asyncio.StreamReader, count: int) -> bytes:

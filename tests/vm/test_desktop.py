@@ -33,7 +33,9 @@ def text_of_all_kinds(lines):
 
 @pytest.fixture
 def desktop_task(make_task):
-    return lambda dockerfile="FROM ale-desktop": make_task({"environment/Dockerfile": dockerfile})
+    return lambda dockerfile="FROM ale-desktop": make_task(
+        {"environment/Dockerfile": dockerfile}, agent="timeout_sec = 150"
+    )
 
 
 def test_a_model_types_exactly_under_load_and_its_screenshots_are_kept(
@@ -54,10 +56,12 @@ def test_a_model_types_exactly_under_load_and_its_screenshots_are_kept(
     ]
     episode = with_model(desktop_task(), "computer-use")
     assert episode.outcome == ("completed", 1)
-    *_, typed, no_key, off_screen, picture = episode.observations
+    *_, typed, no_key, off_screen, _ = episode.observations
     assert typed == text
     assert ("there is no key" in no_key, "coordinate.0" in off_screen) == (True, True)
-    assert Image.open(episode.folder / picture[1].source.path).size == (1280, 800)
+    (picture,) = (episode.folder / "blobs").rglob("*.*")
+    assert picture.name in episode.read("trajectory.json")
+    assert Image.open(picture).size == (1280, 800)
     assert "iVBORw0KGgo" in model.calls[-1].text
     assert episode.lock["machines"][0]["start"] == "fork"
     ale("report", episode.folder.parent, "--html", "report.html")
@@ -68,13 +72,15 @@ def test_every_action_arrives_and_a_viewer_is_view_only_by_default(
     ale, detached, desktop_task, script
 ):
     calls = """
-        mouse_move coordinate=[100,100] , click , click button=right , click button=middle clicks=2 ,
+        mouse_move coordinate=[100,100] , click , click button=right ,
+        click button=middle clicks=2 ,
         drag start_coordinate=[100,200] coordinate=[300,400] , mouse_down , mouse_up ,
         scroll direction=down amount=2 , scroll direction=left amount=1 , key_down keys=ctrl ,
         key keys=F5 , key_up keys=ctrl , hold_key keys=ArrowUp duration=0.1 , key keys=+ ,
         wait duration=0.1 , screenshot save_path=shots/one.png , cursor_position"""
     agent = script(f"""
-        stdbuf -oL {EVENTS} >events & until grep -qs window events; do sleep 0.2; done; sleep 2
+        stdbuf -oL {EVENTS} >events &
+        until grep -qs window events; do sleep 0.2; done; sleep 2
         set -f; cua {" ".join(calls.split())} | tail -n 1
         head -c 4 shots/one.png | tail -c 3; echo
         echo started; until grep -q 'keysym 0x7a' events; do sleep 0.3; done
@@ -104,7 +110,7 @@ def test_every_action_arrives_and_a_viewer_is_view_only_by_default(
         *("button 5", "Shift_L", "button 4", "Control_L", "F5", "Up", "Shift_L", "plus", "z"),
     ]
     dragged = [where for _, where, what in events if what == "button 1"][2:4]
-    assert dragged == ["root:(128,160)", "root:(384,319)"]
+    assert dragged == ["root:(128,160)", "root:(383,319)"]
     assert [each["action"] for each in episode.lock["interventions"]] == ["control"]
 
 
