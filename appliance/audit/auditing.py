@@ -12,6 +12,7 @@ from appliance.audit.qemu import Qemu
 from appliance.audit.rehearsal import Rehearsal
 from appliance.audit.specimen import Specimen
 from appliance.episode import provenance
+from appliance.errors import RefusedError
 from appliance.imaging import recipes
 from appliance.records import runlock
 from appliance.records.stored import Stored
@@ -34,6 +35,10 @@ async def audit_host(rehearsal: Rehearsal) -> Audit:
 
 
 async def audit_task(rehearsal: Rehearsal, task: Task) -> Audit:
+    if task.environment.os == "windows":
+        raise RefusedError(
+            "the audit's search and its cheats are for Linux; audit an episode instead"
+        )
     checks = [*await search_image(rehearsal, task), *await try_cheats(rehearsal, task, "task")]
     return _conclude(rehearsal, f"the task {task.name}", checks)
 

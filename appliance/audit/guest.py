@@ -16,12 +16,12 @@ from appliance.audit.specimen import Specimen
 from appliance.episode import artifacts
 from appliance.harnesses.agent import Agent, Model
 from appliance.harnesses.base import Harness, Session
+from appliance.host.sparse import data_extents
 from appliance.network.dialects import DIALECTS
 from appliance.network.gateway.provider import Provider
 from appliance.records.runlock import Budget
 from appliance.records.stored import Stored
 from appliance.text import counted
-from appliance.vm.ram import data_extents
 
 _DIALECT = "openai-chat-completions"
 _REPLY = b"""{"choices": [{"message": {"content": "Go on."}, "finish_reason": "stop"}]}"""

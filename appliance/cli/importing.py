@@ -145,6 +145,7 @@ def edit(
         list[Path] | None, Option(metavar="ISO", help="Put it in a drive. Up to five.")
     ] = None,
     licence: Licences = None,
+    card: Card = False,
     cpus: Cpus = 1,
     memory_mb: MemoryMb = 4096,
     socket: options.Socket = None,
@@ -157,7 +158,9 @@ def edit(
 
     if len(disc or ()) > 5:
         raise AleError("a machine has room for five discs")
-    work = partial(making.edit, name=name, discs=disc or [], licences=_licences(licence))
+    work = partial(
+        making.edit, name=name, discs=disc or [], licences=_licences(licence), adds_card=card
+    )
     _make(work, (cpus, memory_mb), socket, policy, allow_host, as_json)
 
 

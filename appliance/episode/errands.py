@@ -36,7 +36,9 @@ class Errands:
         if sum(map(len, argv)) > limits.COMMAND_CHARS:
             raise ErrandError("the command is too long")
         said = {Kind.STDOUT: bytearray(), Kind.STDERR: bytearray()}
-        command = self.stager.command(argv, self.stager.account.login, "/", {}, seconds)
+        # A grader's Python must import nothing from the agent's home, nor from where it starts.
+        variables = {"PYTHONNOUSERSITE": "1"}
+        command = self.stager.command(argv, self.stager.account.login, "/", variables, seconds)
         ending = await self.machine.run(
             replace(command, stdin=stdin),
             lambda kind, data: said[kind].extend(data[: most_bytes - len(said[kind])]),

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from appliance.errors import AleError, RefusedError
 from appliance.host import programs, sandbox
 from appliance.host.account import Account
 from appliance.host.programs import ProgramError
+from appliance.host.sparse import copy_keeping_holes
 from appliance.host.threads import in_thread
 
 _FORMATS = ("qcow2", "raw", "vmdk", "vhdx")
@@ -38,7 +38,9 @@ async def within_reach(account: Account, file: Path, work: Path) -> Path:
         return file
     except ProgramError:
         copy = work / f"given-{uuid.uuid4().hex[:8]}"
-        return account.share(await in_thread(shutil.copyfile, file, copy))
+        with copy.open("wb") as out:
+            await in_thread(copy_keeping_holes, file, out.fileno())
+        return account.share(copy)
 
 
 async def convert(account: Account, disk: Path, target: Path, least_mb: int) -> Converted:

@@ -122,7 +122,13 @@ async def install_windows(
 
 
 async def edit(
-    means: Means, name: str, discs: Sequence[Path], licences: Sequence[str], operator: Operator
+    means: Means,
+    name: str,
+    discs: Sequence[Path],
+    licences: Sequence[str],
+    operator: Operator,
+    *,
+    adds_card: bool,
 ) -> Image:
     """The layer is saved when the machine's own system shuts it down."""
     library, account = Library(means.state), means.state.account
@@ -140,7 +146,10 @@ async def edit(
         ):
             operator.say("shut the machine down from inside to save a layer; Ctrl-C discards it")
             await sitting.await_shutdown()
-            needs = {"licences": tuple(sorted({*computer.licences, *licences}))}
+            needs = {
+                "licences": tuple(sorted({*computer.licences, *licences})),
+                "has_card": computer.has_card or adds_card,
+            }
             below = {image.record.name: image.record.digest}
             return await _store(sitting, bases=below, computer=computer.model_copy(update=needs))
 

@@ -43,6 +43,8 @@ def pack(source: Path, folder: Path) -> str:
     task = open_folder(source, Passed())
     if task.problems:
         raise InvalidFileError(task.problems)
+    if task.form == "ale-v1":
+        raise AleError(f"{source} runs only from its checkout, so it cannot be packed")
     with _new_folder(folder.resolve()) as draft:
         task.files.copy_to(draft)
     return task.files.digest()

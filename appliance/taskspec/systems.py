@@ -63,8 +63,8 @@ class System:
         return ["bash", "-c", f'cd -- "$ALE_WORKDIR"; {script}']
 
     def command_line(self, line: str) -> list[str]:
-        """As the system's own interpreter runs it."""
-        return self.shell(line)
+        """As the system's own interpreter runs it, in whatever folder it is started."""
+        return ["bash", "-c", line]
 
     def file_call(self, call: FileCall, path: str, most_bytes: int = 0) -> list[str]:
         script = f'file=$1; [[ $1 != "~/"* ]] || file=~/${{1:2}}; {_BASH_CALLS[call]}'

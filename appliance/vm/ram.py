@@ -1,14 +1,13 @@
 """A template's memory, as its forks are given it."""
 
-import errno
 import fcntl
 import os
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
 from appliance.host import programs
 from appliance.host.account import Account
+from appliance.host.sparse import copy_keeping_holes
 
 _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
 
@@ -19,7 +18,7 @@ class SealedRam:
     def __init__(self, source: Path, account: Account) -> None:
         memory = os.memfd_create("ale-template", os.MFD_ALLOW_SEALING)
         try:
-            _copy_keeping_holes(source, memory)
+            copy_keeping_holes(source, memory)
             fcntl.fcntl(memory, fcntl.F_ADD_SEALS, _SEALS)
             # The machines' account cannot open a root controller's files through /proc, so a
             # process of its own holds this one. It ends when we do, because its input does.
@@ -39,24 +38,3 @@ class SealedRam:
 
     def close(self) -> None:
         self._holder.communicate()
-
-
-def _copy_keeping_holes(source: Path, target: int) -> None:
-    os.ftruncate(target, source.stat().st_size)
-    with source.open("rb") as file:
-        for start, end in data_extents(file.fileno()):
-            at = os.lseek(target, start, os.SEEK_SET)
-            while at < end:
-                at += os.sendfile(target, file.fileno(), at, end - at)
-
-
-def data_extents(file: int) -> Iterator[tuple[int, int]]:
-    end = 0
-    try:
-        while True:
-            start = os.lseek(file, end, os.SEEK_DATA)
-            end = os.lseek(file, start, os.SEEK_HOLE)
-            yield start, end
-    except OSError as error:
-        if error.errno != errno.ENXIO:
-            raise

@@ -1,6 +1,7 @@
 """Windows, as far as it can be tested without it: under Wine, and against real parsers."""
 
 import subprocess
+from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
 import pytest
@@ -10,6 +11,7 @@ from appliance.episode.verdict import read_verdict
 from appliance.host.state import State
 from appliance.imaging.image import BUNDLE_ARCHIVE, Config
 from appliance.imaging.library import Library
+from appliance.imaging.recipes import bundled_version
 from appliance.importing import answers, survey
 from appliance.records.runlock import AgentAccount
 from appliance.runs.contract import guests
@@ -41,7 +43,6 @@ def powershell(monkeypatch):
     program = f"/Z:{conda('powershell 7.5.*', 'win-64')}/powershell/pwsh.exe"
     monkeypatch.setattr(systems, "_POWERSHELL", (program, *systems._POWERSHELL[1:]))
     monkeypatch.setitem(WINDOWS.variables, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
-    return program
 
 
 async def subject_of(guest):
@@ -49,7 +50,7 @@ async def subject_of(guest):
 
 
 async def test_the_service_keeps_the_contract():
-    async with windows_guest() as (guest, _):
+    async with windows_guest() as (guest, wine):
         subject = await subject_of(guest)
         found = [await guests.diagnose(check, subject) for check in guests.CHECKS]
         assert {each.check for each in found if each.state != "ok"} == NEED_ACCESS_CONTROL, found
@@ -64,6 +65,12 @@ async def test_the_service_keeps_the_contract():
         assert said.decode().strip() == 'Grüße, 世界 "in" user'
         _, said, _ = await subject.run(WINDOWS.command_line('echo "a  b"& echo c'))
         assert said.split(b"\r\n")[:2] == [b'"a  b"', b"c"]
+
+        seed = wine.folder / "disc/user-data"
+        assert seed.read_text().startswith("#ps1_sysnative\n")
+        for script, status in ((f"Get-Content -Raw 'Z:{seed}'", 0), ("'if ('", 1)):
+            parse = WINDOWS.shell(f"$null = [scriptblock]::Create(({script}))")
+            assert (await subject.run(parse))[0] == status
 
         config = await survey.finish(guest, Config(), has_desktop=True)
         assert (await subject.run(list(config.desktop)))[0] == 0
@@ -114,8 +121,6 @@ async def test_the_example_task_scores_0_untouched_and_1_when_solved(tmp_path):
     ],
 )
 async def test_a_bundle_for_windows_unpacks_and_starts(name, argv):
-    from appliance.imaging.recipes import bundled_version
-
     library = Library(State(scratch_state()))
     async with library.recipe(f"{name}-windows", quietly) as bundle, windows_guest() as (guest, _):
         with (bundle.folder / BUNDLE_ARCHIVE).open("rb") as tar:
@@ -134,3 +139,21 @@ def test_the_answer_file_keeps_its_values_as_text():
     assert choice == ["/IMAGE/NAME", "Windows 11 <Pro> & N"]
     assert found.findtext(".//ProductKey/Key", namespaces=names) == key
     assert "/IMAGE/INDEX" in answers.answer_file("6", None)
+
+
+def places(element, above=""):
+    """Each element's path from its component, without namespaces or XSLT's own elements."""
+    space, _, tag = element.tag.rpartition("}")
+    if tag == "component":
+        above = element.get("name")
+    elif above and "XSL" not in space:
+        yield (above := f"{above}/{tag}")
+    for child in element:
+        yield from places(child, above)
+
+
+def test_the_answer_file_has_its_settings_where_libosinfo_has_them():
+    scripts = Path("/usr/share/osinfo/install-script/microsoft.com").glob("windows-unattend-*.xml")
+    known = {place for script in scripts for place in places(fromstring(script.read_text()))}
+    unknown = set(places(fromstring(answers.answer_file("1", None)))) - known
+    assert {place.rpartition("/")[2] for place in unknown} == set()

@@ -1,5 +1,6 @@
 """A Debian disk with real cloud-init, imported under BIOS and UEFI, edited, and given tasks."""
 
+import os
 import shutil
 import socketserver
 import subprocess
@@ -13,9 +14,11 @@ from appliance import digests, shipped
 from appliance.host import locks, programs
 from appliance.imaging.library import Library
 from appliance.taskspec.tree import Tree
+from appliance.vm.payload import write_seed
 from tests.conftest import Ale
 from tests.harbor.tasks import STUB_DNS
 from tests.imported.disks import debian
+from tests.imported.wine import python_zip
 from tests.models.wire import Say
 from tests.rig import V1
 from tests.viewer import Viewer
@@ -237,11 +240,36 @@ def test_a_task_of_the_first_form_runs_in_it(graded, licensed, script, tmp_path)
     assert episode.lock["waived"] == ["imported.exposed_tests", "imported.unwatched_grader"]
 
 
+@pytest.mark.slow
+def test_the_machine_that_would_install_windows_starts_and_can_be_given_up(ale, tmp_path):
+    """Its media are no Windows, so it gets as far as its firmware's screen."""
+    with (tmp_path / "media.iso").open("wb") as iso:
+        write_seed({}, iso)
+    media = ("--iso", "media.iso", "--drivers", "media.iso", "--memory-mb", 1024, "--disk-gb", 20)
+    assert "needs --python" in ale("image", "windows", *media, status=3).stderr
+    process = ale.start("image", "windows", *media, "--python", python_zip())
+    socket = _socket_of(process)
+
+    def shows_something():
+        with Viewer(socket) as viewer:
+            return (picture := viewer.picture()).width > 640 and picture.getbbox()
+
+    wait_until(shows_something)
+    process.terminate()
+    assert (process.wait(), os.path.lexists(socket)) == (130, False)
+    process.communicate()
+    assert "windows" not in [image["name"] for image in ale.json("image", "list")]
+
+
+def _socket_of(process):
+    return next(line for line in process.stderr if "vncviewer" in line).split()[4].rstrip(";")
+
+
 @contextmanager
 def _at_the_console(ale, *arguments):
     """Yields a way to type a line at the prompt of root, who is signed in there."""
     process = ale.start("image", *arguments, **STUB_DNS, TEST_HOSTS="files.lab")
-    socket = next(line for line in process.stderr if "vncviewer" in line).split()[4].rstrip(";")
+    socket = _socket_of(process)
 
     def is_at_a_prompt():
         """Debian's greeting fills a dozen lines, and then nothing but the cursor changes."""
