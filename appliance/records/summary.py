@@ -77,7 +77,7 @@ def _summarise(lock: Json, ended: Json) -> Summary:
     agent, usage = lock["agent"], ended.get("usage")
     reward = ended["rewards"]["reward"] if ended["rewards"] else None
     acting = [span["duration_ms"] / 1000 for span in ended["phases"] if span["phase"] == "agent"]
-    entered = any(each["action"] == "shell" for each in lock.get("interventions", ()))
+    entered = any(each["action"] in ("shell", "control") for each in lock.get("interventions", ()))
     paused = sum(
         each["paused_sec"] or 0
         for each in lock.get("interventions", ())
