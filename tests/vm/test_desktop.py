@@ -149,10 +149,10 @@ def test_a_built_image_keeps_the_contract(ale, image):
 def test_text_in_any_script_keeps_its_order_in_freecad(graded, script):
     name = "Größe 世界 € b-😀x"
     agent = script(f"""
-        cua key keys=ctrl+shift+s , wait duration=20 , key keys=ctrl+a
+        cua key keys=alt+f , wait duration=3 , key keys=a , wait duration=20 , key keys=ctrl+a
         for _ in 1 2 3; do yes &>/dev/null & done
         cua type text={shlex.quote(name + chr(10))}; pkill yes
-        until [ "$(ls *.FCStd | wc -l)" = 2 ]; do sleep 1; done; ls *.FCStd
+        for _ in {{1..60}}; do [ "$(ls *.FCStd | wc -l)" = 2 ] || sleep 1; done; ls *.FCStd
     """)
     episode = graded("run", shipped.TASKS / "desktop/bracket_revision", "--agent", agent)
     assert f"{name}.FCStd" in episode.read("logs/agent.stdout").splitlines()

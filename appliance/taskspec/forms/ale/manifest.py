@@ -1,5 +1,6 @@
 """The keys of an ALE `task.toml`."""
 
+import operator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -29,6 +30,8 @@ VariableName = Annotated[
     str, matching(r"(?!ALE_)[A-Za-z_]\w*", "is not a variable's name, or has the prefix ALE_")
 ]
 Variables = dict[VariableName, Text]
+HashedIfGiven = Field(exclude_if=operator.not_)
+"""For a key that stored task sets do not know: a task without it keeps its `spec_hash`."""
 
 
 class Author(Table):
@@ -86,7 +89,7 @@ class MachineKeys(Networked):
     build_timeout_sec: Seconds = 3600
     gpus: Annotated[int, Field(ge=0)] = 0
     gpu_types: list[str] = []
-    licences: list[Annotated[str, AnyCase]] = []
+    licences: Annotated[list[Annotated[str, AnyCase]], HashedIfGiven] = []
     env: Variables = {}
 
     @property
