@@ -27,7 +27,7 @@ from appliance.cli import (
 from appliance.cli.output import ExitStatus, complain
 from appliance.errors import AleError
 
-_CHANGES = {"run", "validate", "regrade", "shell", "audit", "export", "gc"}
+_CHANGES = {"run", "validate", "regrade", "shell", "audit", "export", "gc", "assets"}
 _CHANGES |= {"image build", "image load", "image rm", "key rotate", "key trust", "key revoke"}
 _CHANGES |= {"image import", "image edit", "image windows"}
 _CHANGES |= {"snapshot pin", "snapshot unpin", "snapshot rm", "board add", "board attest"}
@@ -52,6 +52,7 @@ app.command()(episodes.validate)
 app.command()(episodes.regrade)
 app.command()(tasks.lint)
 app.command()(tasks.new)
+app.command()(tasks.assets)
 app.command()(auditing.audit)
 app.command()(host.doctor)
 app.command()(host.gc)

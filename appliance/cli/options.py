@@ -38,7 +38,7 @@ AllowHost = Annotated[
     ),
 ]
 
-TaskSet = Annotated[Path | None, Option(metavar="FILE", help="A task set.")]
+TaskSet = Annotated[Path | None, Option(metavar="SET", help="A task set's file, or its name.")]
 Keys = Annotated[list[str] | None, Option(metavar="PUBLIC", help=f"Trust only this key. {A_KEY}")]
 
 RUNS = Path("runs")

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from appliance.cli import options
 from appliance.cli.output import ExitStatus, finish, print_json, say
-from appliance.text import counted
+from appliance.text import counted, megabytes
 
 app = Typer(name="task", help="Work with task folders.")
 
@@ -55,6 +55,30 @@ def new(
         print_json({"name": name, "path": folder})
     else:
         say(f"created {name} in {folder}; edit it, then run `ale lint` and `ale validate` on it")
+
+
+def assets(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="[TASK]...", help="Tasks, or folders of them; by default, those shipped."),
+    ] = None,
+    source: Annotated[
+        Path | None,
+        Option("--from", envvar="ALE_ASSETS", metavar="FOLDER", help="Instead of the internet."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Get the bulk data that tasks declare, and check its SHA-256 sums."""
+    from appliance import shipped
+    from appliance.runs.assets import fetch
+    from appliance.taskspec.load import find_tasks
+
+    stock = fetch([task for path in paths or [shipped.TASKS] for task in find_tasks(path)], source)
+    if as_json:
+        print_json(vars(stock))
+    else:
+        size = megabytes(stock.size_bytes)
+        say(f"{counted(stock.files, 'file')} checked ({size}), of which {stock.fetched:,} new")
 
 
 @app.command()

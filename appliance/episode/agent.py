@@ -56,7 +56,7 @@ async def _take_turn(
     async with AsyncExitStack() as stack:
         network = stager.episode.step.agent_network
         stager = await stack.enter_async_context(networked(stager, "agent", network))
-        await stack.enter_async_context(recording(stager.episode, stager.where.machine))
+        await stack.enter_async_context(recording(stager.episode, stager.where.shown))
         session = AgentSession(stager, clock, log, trajectory)
         stops: list[asyncio.Future[Any]] = [clock.has_run_out]
         if bundle := stager.where.blueprint.bundle:

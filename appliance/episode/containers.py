@@ -26,7 +26,8 @@ async def start_containers(stager: Stager, log: str) -> None:
     services = {}
     for name, where in stager.where.members.items():
         own = stager if name == MAIN else Stager(stager.episode, where, stager.account)
-        services[name] = _Service(own, f"{log}.{name}")
+        if where.blueprint.environment.container:
+            services[name] = _Service(own, f"{log}.{name}")
     order = TopologicalSorter({name: each.container.depends_on for name, each in services.items()})
     async with AsyncExitStack() as stack:
         for name in order.static_order():

@@ -15,7 +15,7 @@ from appliance.episode.stages import Stager
 from appliance.errors import GuestError
 from appliance.harnesses.base import DESKTOP_PORT
 from appliance.host import site
-from appliance.host.pipes import Pipe
+from appliance.host.pipes import Pipe, splice
 from appliance.network import card, diverted
 from appliance.network.dialing import Dialer
 from appliance.network.egress import PROXY_PORT, Egress
@@ -23,6 +23,7 @@ from appliance.network.reach import Reach
 from appliance.taskspec.hosts import HostList
 from appliance.taskspec.model import Network
 from appliance.vm import forwards
+from appliance.vm.channel import Channel
 from appliance.vm.payload import Payload
 from appliance.vm.switch import Switch
 from guest_agent.wire import LOOPBACK
@@ -45,6 +46,7 @@ async def networked(
         connecting as online,
         _forwarded(stager),
         _desktop_served(online, phase),
+        _services_reached(online, phase),
         episode.steering.during(online),
     ):
         yield online
@@ -82,6 +84,24 @@ async def _desktop_served(stager: Stager, phase: str) -> AsyncIterator[None]:
         if phase == "agent" and stager.where.blueprint.has_desktop:
             channel = stager.where.machine.channel
             await stack.enter_async_context(forwards.listen(channel, DESKTOP_PORT, serve))
+        yield
+
+
+@asynccontextmanager
+async def _services_reached(stager: Stager, phase: str) -> AsyncIterator[None]:
+    async def carry(service: Channel, port: int, pipe: Pipe) -> None:
+        with suppress(OSError, GuestError):  # it may be starting again
+            async with forwards.connect(service, LOOPBACK, port) as other:
+                await splice(pipe, other)
+
+    async with AsyncExitStack() as stack:
+        for sidecar in stager.where.sidecars if phase == "agent" else ():
+            if port := sidecar.blueprint.environment.port:
+                own, serve = (
+                    stager.where.machine.channel,
+                    partial(carry, sidecar.machine.channel, port),
+                )
+                await stack.enter_async_context(forwards.listen(own, port, serve))
         yield
 
 

@@ -38,6 +38,12 @@ class TaskMachine:
     def members(self) -> dict[str, "TaskMachine"]:
         return {each.blueprint.environment.name: each for each in (self, *self.sidecars)}
 
+    @property
+    def shown(self) -> Machine:
+        """The one whose screen is watched and recorded."""
+        machines = (each.machine for each in self.members.values())
+        return next((each for each in machines if each.hardware.shape.display), self.machine)
+
     async def release(self) -> None:
         """End it, and its sidecars, before the episode does."""
         for each in self.members.values():

@@ -38,6 +38,7 @@ async def start(stager: Stager, log: str) -> None:
             await _furnish(stager, where)
         if not environment.container:
             await _grant_sudo(stager)
+            await start_containers(stager, log)
             return
         await stager.where.machine.make_folders(_LOGS | {account.workdir: 0o755})
         async with networked(stager, "setup", _network(stager)) as online:

@@ -60,6 +60,7 @@ class State:
         self.root = root.expanduser().resolve()
         self.keys = self.root / "keys"
         self.board = self.root / "board"
+        self.assets = self.root / "assets"
 
     @classmethod
     def locate(cls) -> Self:

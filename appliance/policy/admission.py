@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from appliance.errors import RefusedError
 from appliance.policy.model import Policy, Rules
-from appliance.taskspec.model import Task
+from appliance.taskspec.model import LACKS_ASSETS, Task
 
 Excess = tuple[str, str]
 """A key of the policy, and how a task exceeds it."""
@@ -28,6 +28,7 @@ def refusals(task: Task, policy: Policy) -> list[str]:
         for each in task.environments()
         if each.gpus and not each.image.imported
     ]
+    reasons += [f"it {LACKS_ASSETS}"] * task.lacks_assets
     for key, reason in (*_of_machines(task, policy.rules), *_of_steps(task, policy.rules)):
         capped = "".join(f", as capped by {site.path}" for site in policy.sites if site.sets(key))
         reasons.append(reason + capped)
@@ -70,7 +71,7 @@ def _of_machines(task: Task, rules: Rules) -> Iterator[Excess]:
         yield from _within(
             rules, "machine.max_sidecars", "the number of sidecars", len(group.sidecars)
         )
-        for each in group.sidecars:
+        for each in (sidecar for sidecar in group.sidecars if not sidecar.port):
             yield from _among(
                 rules, "network.agent_modes", f"{group.key}.network_mode", each.network.mode
             )

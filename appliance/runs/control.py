@@ -95,7 +95,7 @@ async def _obey(run: Run, request: Request, by: str) -> dict[str, str]:
         case "resume":
             await _attempt(run, request).episode.steering.resume(by)
         case "screen":
-            machine = _attempt(run, request).episode.steering.stager.where.machine
+            machine = _attempt(run, request).episode.steering.stager.where.shown
             return {"png": base64.b64encode(await machine.screen.picture()).decode()}
     return {}
 
@@ -112,7 +112,7 @@ async def _admit(attempt: Attempt, request: Request, by: str, pipe: SocketPipe) 
 async def _show(attempt: Attempt, controller: str | None, viewer: SocketPipe) -> None:
     """VNC, for as long as the machine lives. Only a `controller` has its keyboard and mouse."""
     steering = attempt.episode.steering
-    if not (machine := steering.stager.where.machine).hardware.shape.display:
+    if not (machine := steering.stager.where.shown).hardware.shape.display:
         raise RefusedError(f"{attempt.episode.id} has no screen")
     async with vnc.connection(machine.domain) as screen:
         if controller:

@@ -17,6 +17,7 @@ from pydantic import (
 
 from appliance.documents import Table, Toml, explain
 from appliance.errors import AleError
+from appliance.taskspec.sets import or_shipped
 
 MOST_EPISODES = 1_000_000
 
@@ -104,7 +105,7 @@ def gather(
 ) -> Experiment:
     """Flags, by their dotted keys, win over `settings`, and those over a file or `base`."""
     tasks, task_set = [], None
-    for target in targets:
+    for target in map(or_shipped, targets):
         if (
             not (target.is_file() and target.suffix.lower() == ".toml")
             or target.name.lower() == "task.toml"

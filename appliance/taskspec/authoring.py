@@ -11,6 +11,7 @@ from appliance.errors import AleError, InvalidFileError
 from appliance.taskspec.fields import NAME_PART
 from appliance.taskspec.forms.ale.folder import MANIFEST
 from appliance.taskspec.load import open_folder
+from appliance.taskspec.model import LACKS_ASSETS
 from appliance.taskspec.platforms import PLATFORMS
 from appliance.taskspec.tree import Tree
 from appliance.taskspec.variables import Passed
@@ -45,6 +46,8 @@ def pack(source: Path, folder: Path) -> str:
         raise InvalidFileError(task.problems)
     if task.form == "ale-v1":
         raise AleError(f"{source} runs only from its checkout, so it cannot be packed")
+    if any(each.lacks_assets for each in task.tasks()):
+        raise AleError(f"{source} {LACKS_ASSETS}")
     with _new_folder(folder.resolve()) as draft:
         task.files.copy_to(draft)
     return task.files.digest()

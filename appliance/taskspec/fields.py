@@ -13,6 +13,8 @@ _LABELS = {
     "platform": ("platform", "platforms"),
     "stage": ("stage", "stages"),
     "domain": ("domain", "category"),
+    "mode": ("mode",),
+    "fixture": ("fixture",),
 }
 
 

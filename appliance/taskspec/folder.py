@@ -8,6 +8,7 @@ from typing import ClassVar, TypeVar
 
 from appliance.documents import Document, read_text
 from appliance.errors import Finding, InvalidFileError
+from appliance.taskspec.assets import Asset
 from appliance.taskspec.model import Form, Task
 from appliance.taskspec.systems import System
 from appliance.taskspec.tree import Tree
@@ -37,6 +38,9 @@ class TaskFolder(ABC):
     @abstractmethod
     def tasks(self) -> list[Task]:
         """The task, and then its variants. Only a folder with no problems has any."""
+
+    def declared_assets(self) -> list[Asset]:
+        return []
 
     def variant(self, name: str) -> Task | None:
         """By its name in lower case."""

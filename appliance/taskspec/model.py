@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from appliance import digests
 from appliance.documents import read_text
+from appliance.errors import RefusedError
 from appliance.taskspec.systems import SYSTEMS, Os, System, as_interpreted
 from appliance.taskspec.tree import Tree
 
@@ -23,6 +24,7 @@ MAIN = "main"
 """Among an environment's services, the one that the agent or the grader works in."""
 DEFAULT_ACCOUNT = "user"
 PARAMETERS = "params.json"
+LACKS_ASSETS = "declares data that is not here yet; `ale assets` gets it"
 KERNEL_MB = 256
 KEEP_ALIVE = ("sh", "-c", "sleep infinity")
 """What Harbor puts in the place of the main container's CMD."""
@@ -131,6 +133,8 @@ class Environment:
     workdir: str | None = None
     healthcheck: Healthcheck | None = None
     sidecars: tuple["Environment", ...] = ()
+    port: int | None = None
+    """A sidecar with one is on no network. The agent has this port of it, on its own loopback."""
     os: Os = "linux"
     gpus: int = 0
     gpu_types: tuple[str, ...] = ()
@@ -283,6 +287,7 @@ class Task:
     needs: Mapping[str, str] = field(default_factory=dict)
     """What the task wants beyond a plain machine, by the manifest key that asks for it."""
     script: Script | None = None
+    lacks_assets: bool = False
     digest_as_harbor: Callable[[], str | None] = lambda: None
 
     @classmethod
@@ -317,6 +322,8 @@ class Task:
 
     @cached_property
     def content_digest(self) -> str:
+        if self.lacks_assets:
+            raise RefusedError(f"{self.name} {LACKS_ASSETS}")
         return self.files.without(*self._asset_folders).digest()
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import tomli_w
 from pydantic import Field, PositiveFloat, ValidationError, model_validator
 
-from appliance import digests
+from appliance import digests, shipped
 from appliance.documents import Table, Toml, write_atomically
 from appliance.errors import AleError, RefusedError
 from appliance.taskspec import anchor
@@ -91,8 +91,14 @@ def _identity(task: Task | Member) -> tuple[str, str, str | None]:
     return task.spec_hash, task.content_digest, task.assets_digest
 
 
+def or_shipped(path: Path) -> Path:
+    """A name that no file has may be that of a set that comes with the appliance."""
+    own = shipped.TASK_SETS / f"{str(path).lower()}.toml"
+    return own if not path.exists() and len(path.parts) == 1 and own.is_file() else path
+
+
 def load_set(path: Path) -> TaskSet:
-    return Toml(path).parse(TaskSet)
+    return Toml(or_shipped(path)).parse(TaskSet)
 
 
 def make_set(name: str, version: str, tasks: list[Task], out: Path, *, private: bool) -> TaskSet:

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from appliance.errors import Finding
 from appliance.taskspec.folder import INSTRUCTION
-from appliance.taskspec.forms.ale import folder
+from appliance.taskspec.forms.ale import folder, services
 from appliance.taskspec.forms.ale.folder import AleFolder
 from appliance.taskspec.lint.text import Rule, search
 from appliance.taskspec.platforms import PLATFORMS
 
 _TOP_LEVEL = {folder.MANIFEST, INSTRUCTION, "environment", "solution", "tests"}
-_TOP_LEVEL |= {"README.md", "LICENSE"}
+_TOP_LEVEL |= {services.FOLDER, "README.md", "LICENSE"}
 _DOWNLOAD = re.compile(
     r"\b((?:apt|apt-get|pip3?|npm|conda)\s+(?:-\S+\s+){0,8}install|git\s+clone"
     r"|(?:curl|wget)(?=\s.{0,500}https?://(?!localhost|127\.)))"

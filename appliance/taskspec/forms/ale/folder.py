@@ -6,13 +6,15 @@ from pathlib import Path
 
 from appliance import digests
 from appliance.documents import Toml
-from appliance.errors import Finding
+from appliance.errors import Finding, InvalidFileError
+from appliance.taskspec.assets import Asset
 from appliance.taskspec.fields import labels
 from appliance.taskspec.folder import INSTRUCTION, NOT_THE_TASK, TaskFolder
-from appliance.taskspec.forms.ale import includes
+from appliance.taskspec.forms.ale import includes, services
 from appliance.taskspec.forms.ale.manifest import MachineKeys, Manifest
 from appliance.taskspec.judges import judges_in
 from appliance.taskspec.model import (
+    MAIN,
     Artifact,
     Environment,
     Grading,
@@ -45,7 +47,8 @@ class AleFolder(TaskFolder):
     def __init__(self, path: Path, passed: Passed) -> None:
         super().__init__(path, passed)
         own = self.attempt(lambda: Tree.scan(path, skip=NOT_THE_TASK)) or Tree()
-        self.files, unresolved = self.attempt(lambda: includes.resolve(path, own)) or (own, [])
+        self._resolved = self.attempt(lambda: includes.resolve(path, own)) or includes.Resolved(own)
+        self.files = self._resolved.files
         self.document = toml = self.attempt(lambda: Toml(path / MANIFEST))
         self.manifest = toml and self.attempt(lambda: toml.parse(Manifest))
         self._system = SYSTEMS.get(self.manifest.environment.os if self.manifest else "", LINUX)
@@ -53,9 +56,14 @@ class AleFolder(TaskFolder):
         self._build, *self.scripts = (self.script_named(stem, self._system) for stem in stems)
         self._setup, self._solution, self._tests = self.scripts
         optional = (DOCKERFILE, self._setup, VERIFIER_DOCKERFILE, includes.FILE)
+        required = [MANIFEST, INSTRUCTION, self._tests]
+        if not (self.manifest and self.manifest.solution.unknown):
+            required.append(self._solution)
+        if self.manifest:
+            required += map(services.dockerfile_of, self.manifest.environment.services)
         self.problems += [
-            *unresolved,
-            *self.missing((MANIFEST, INSTRUCTION, self._solution, self._tests), optional),
+            *self._resolved.problems,
+            *self.missing(required, optional),
             *self.special_files(),
             *self.links_out_of_stages(f"use {includes.FILE}"),
         ]
@@ -64,6 +72,11 @@ class AleFolder(TaskFolder):
             self.text(script)
         if toml and self.manifest:
             self.problems += self._contradictions(toml, self.manifest)
+
+    def declared_assets(self) -> list[Asset]:
+        if self.problems:
+            raise InvalidFileError(self.problems)
+        return self._resolved.assets
 
     def tasks(self) -> list[Task]:
         if self.problems or not (manifest := self.manifest):
@@ -76,6 +89,9 @@ class AleFolder(TaskFolder):
             keys.memory_mb or Environment.memory_mb,
             keys.storage_mb,
             self.passed.expand(keys.env),
+            sidecars=tuple(
+                services.environment_of(each, self.files, self.passed) for each in keys.services
+            ),
             os=self._system.os,
             gpus=keys.gpus,
             gpu_types=tuple(keys.gpu_types),
@@ -87,34 +103,41 @@ class AleFolder(TaskFolder):
             else McpServer(server.name, url=server.url, transport="streamable-http")
             for server in keys.mcp_servers
         )
+        # A service's settings are the rules of the game, so they are part of the task's version.
+        settings = [dict(each.variables) for each in environment.sidecars]
+        described = [manifest.model_dump(mode="json"), self._instruction, *settings]
         task = Task(
             name=manifest.task.name,
             form=self.form,
             folder=self.path.resolve(),
             files=self.files,
-            spec_hash=digests.of_value([manifest.model_dump(mode="json"), self._instruction]),
+            spec_hash=digests.of_value(described),
             labels=labels(manifest.metadata),
             environment=environment,
             steps=(self._step(manifest, environment),),
             mcp_servers=servers,
             skills_dir=keys.skills_dir,
             needs=_needs(manifest) | judges_in(self.files, "tests"),
+            lacks_assets=self._resolved.lacks_assets,
         )
         return [task]
 
     def _step(self, manifest: Manifest, environment: Environment) -> Step:
         setup = self._stage(self._setup, f"{self._system.root_only}/setup", {})
+        solution = self._stage(self._solution, "~/.ale-solution", manifest.solution.env)
         portable = self._system.portable
         return Step(
             instruction=self._instruction,
             setup=setup if self._setup in self.files else None,
-            solution=self._stage(self._solution, "~/.ale-solution", manifest.solution.env),
+            solution=None if manifest.solution.unknown else solution,
             agent_user=manifest.agent.user,
             agent_sudo=manifest.agent.sudo,
             agent_timeout_sec=manifest.agent.timeout_sec,
             agent_network=manifest.agent.network or manifest.environment.network or Network(),
             artifacts=tuple(
-                Artifact(portable(a.source), tuple(map(portable, a.exclude)))
+                Artifact(
+                    portable(a.source), tuple(map(portable, a.exclude)), service=a.service or MAIN
+                )
                 for a in manifest.artifacts
             ),
             grading=self._grading(manifest, environment),
@@ -142,6 +165,7 @@ class AleFolder(TaskFolder):
         environment = replace(
             solver,
             key="verifier.environment",
+            sidecars=(),
             image=self._image(keys, "tests") if has_own_image else solver.image,
             cpus=keys.cpus or solver.cpus,
             memory_mb=keys.memory_mb or solver.memory_mb,
@@ -187,6 +211,9 @@ class AleFolder(TaskFolder):
                 yield toml.finding([*table.split("."), "allowed_hosts"], problem)
         if len({server.name for server in environment.mcp_servers}) < len(environment.mcp_servers):
             yield toml.finding(["environment", "mcp_servers"], "two servers have the same name")
+        if manifest.solution.unknown and self._solution in self.files:
+            yield toml.finding(["solution", "unknown"], f"the task has {self._solution}")
+        yield from services.contradictions(toml, manifest)
 
     def _about_the_image(self, toml: Toml, manifest: Manifest) -> Iterator[Finding]:
         keys = manifest.environment

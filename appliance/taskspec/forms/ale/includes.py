@@ -1,29 +1,51 @@
 """`include.toml`: files that are written once and belong to several tasks or stages."""
 
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from appliance import shipped
 from appliance.documents import Toml
 from appliance.errors import Finding
+from appliance.taskspec import assets
+from appliance.taskspec.assets import Asset
 from appliance.taskspec.tree import Entry, Tree
 
 FILE = "include.toml"
 SHIPPED = "ale:"
 
 
-def resolve(folder: Path, own: Tree) -> tuple[Tree, list[Finding]]:
-    """The task's files with its includes in place, and the includes that could not be."""
+@dataclass
+class Resolved:
+    files: Tree
+    """With the includes in place, and those of the assets that have been fetched."""
+    problems: list[Finding] = field(default_factory=list)
+    assets: list[Asset] = field(default_factory=list)
+    lacks_assets: bool = False
+
+
+def resolve(folder: Path, own: Tree) -> Resolved:
+    resolved = Resolved(own)
     if FILE not in own:
-        return own, []
+        return resolved
     document = Toml(folder / FILE)
     entries = dict(own.without(FILE))
-    findings = []
     for target, source in document.data.items():
         try:
-            entries |= _included(_free_place(target, entries), _locate(source, folder))
+            place, path = _free_place(target, entries), _locate(source, folder)
+            is_list = path.name.lower().endswith(assets.SUFFIX)
+            entries |= _listed(place, path, resolved) if is_list else _included(place, path)
         except ValueError as problem:
-            findings.append(document.finding([target], str(problem)))
-    return Tree(entries), findings
+            resolved.problems.append(document.finding([target], str(problem)))
+    resolved.files = Tree(entries)
+    return resolved
+
+
+def _listed(target: str, source: Path, resolved: Resolved) -> dict[str, Entry]:
+    listed = assets.read_list(source)
+    stored = {f"{target}/{a.name}": Entry.at(a.stored) for a in listed if a.stored.exists()}
+    resolved.assets += listed
+    resolved.lacks_assets |= len(stored) < len(listed)
+    return stored
 
 
 def _free_place(target: str, entries: dict[str, Entry]) -> str:

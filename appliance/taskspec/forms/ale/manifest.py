@@ -50,6 +50,7 @@ class Identity(Table):
 class ArtifactRule(Table):
     source: ArtifactPath
     exclude: list[str] = []
+    service: Annotated[str | None, HashedIfGiven] = None
 
 
 class McpServer(Table):
@@ -97,10 +98,20 @@ class MachineKeys(Networked):
         return self.vm_image or self.vm_base
 
 
+class ServiceKeys(Table):
+    name: Annotated[str, matching(r"(?!main$)[a-z][a-z0-9-]{0,39}", "must be a host's name")]
+    port: Annotated[int, Field(ge=1024, le=65535)]
+    command: Annotated[list[Text], Field(min_length=1)]
+    cpus: Annotated[int, Field(ge=1)] = 1
+    memory_mb: Annotated[int, Field(ge=256)] = 1024
+    env: Variables = {}
+
+
 class EnvironmentKeys(MachineKeys):
     os: Annotated[Literal["linux", "windows", "macos"], AnyCase] = "linux"
     skills_dir: AbsolutePath | None = None
     mcp_servers: list[McpServer] = []
+    services: Annotated[list[ServiceKeys], HashedIfGiven] = []
 
 
 class AgentKeys(Networked):
@@ -121,6 +132,7 @@ class VerifierKeys(Networked):
 
 
 class SolutionKeys(Table):
+    unknown: Annotated[bool, HashedIfGiven] = False
     env: Variables = {}
 
 
