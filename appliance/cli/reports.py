@@ -22,6 +22,7 @@ class Label(StrEnum):
     platform = "platform"
     stage = "stage"
     domain = "domain"
+    mode = "mode"
     task = "task"
 
 
@@ -76,7 +77,7 @@ def _print_tables(report: "Report", labels: list[Label]) -> None:
         for row in rows:
             for note in row.notes:
                 say(one_line(f"note: {row.agent}: {note}"), "yellow")
-        for label in labels:
+        for label in dict.fromkeys([Label.mode] * (Label.mode in rows[0].by) + labels):
             names = rows[0].by.get(label, {})
             cells = [
                 (name, row.agent, *formats.breakdown_cells(row.by[label][name]))
@@ -89,6 +90,9 @@ def _print_tables(report: "Report", labels: list[Label]) -> None:
                 cells,
                 f"no task names a {label}",
             )
+        if best := formats.best_cells(rows):
+            say("")
+            print_table(formats.BEST_HEADER, best, "")
         say("")
     say("Brackets hold 95% intervals. Cost, time and tokens are means for one episode.")
 

@@ -43,6 +43,9 @@ class Summary(NamedTuple):
     """What sets it apart from an ordinary episode: emulation, an unguarded grader, stand-ins."""
     regrade_of: str | None
     has_snapshot: bool
+    measured: float | None = None
+    bar: float | None = None
+    """What the task's metric came to, and what it must reach, if its grader names a bar."""
 
     @property
     def agent(self) -> str:
@@ -125,6 +128,8 @@ def _summarise(lock: Json, ended: Json) -> Summary:
         conditions=", ".join(name for name, holds in conditions.items() if holds),
         regrade_of=lock["regrade"]["episode_id"] if lock["regrade"] else None,
         has_snapshot=bool(lock["snapshot"]),
+        measured=ended["metrics"].get(task.get("metric")),
+        bar=ended["metrics"].get("bar"),
     )
 
 

@@ -11,7 +11,8 @@ from appliance.reports.standings import Row, Scores
 from appliance.text import brief, dollars, duration, one_line
 
 HEADER = ("AGENT", "PASS RATE", "SCORE", "RATIO", "PASS@K", "COST", "TIME", "TOKENS", "SCORED")
-BREAKDOWN_HEADER = ("PASS RATE", "SCORE", "RATIO", "TASKS RUN")
+BREAKDOWN_HEADER = ("PASS RATE", "SCORE", "RATIO", "TASKS RUN", "PASSED")
+BEST_HEADER = ("TASK", "AGENT", "BEST", "BAR", "OF THE BAR")
 
 _ESTIMATES = ("pass_rate", "score", "ratio")
 
@@ -42,8 +43,17 @@ def cells(row: Row) -> tuple[str, ...]:
 
 
 def breakdown_cells(scores: Scores) -> tuple[str, ...]:
-    ran = f"{scores.tasks_run}/{scores.tasks}"
-    return percent(scores.pass_rate), percent(scores.score), decimal(scores.ratio), ran
+    counts = (f"{count}/{scores.tasks}" for count in (scores.tasks_run, scores.tasks_passed))
+    return percent(scores.pass_rate), percent(scores.score), decimal(scores.ratio), *counts
+
+
+def best_cells(rows: list[Row]) -> list[tuple[str, ...]]:
+    """Under BEST_HEADER."""
+    return sorted(
+        (task, row.agent, f"{best.value:.1f}", f"{best.bar:g}", f"{best.value / best.bar:.0%}")
+        for row in rows
+        for task, best in row.best.items()
+    )
 
 
 def as_json(report: Report) -> Json:
@@ -73,7 +83,7 @@ def _row(row: Row) -> Json:
     return (
         {name: v for name, v in vars(row).items() if name != "scores"}
         | _scores(row.scores)
-        | {"by": by}
+        | {"by": by, "best": {task: vars(best) for task, best in row.best.items()}}
     )
 
 

@@ -12,16 +12,24 @@ from appliance.reports.estimates import Estimate
 from appliance.taskspec.sets import Scoring, TaskSet
 from appliance.text import counted
 
-LABELS = ("platform", "stage", "domain")
+LABELS = ("platform", "stage", "domain", "mode")
 
 
 @dataclass(frozen=True)
 class Scores:
     tasks: int
     tasks_run: int
+    tasks_passed: int
+    """In at least one episode."""
     pass_rate: Estimate
     score: Estimate
     ratio: Estimate
+
+
+@dataclass(frozen=True)
+class Best:
+    value: float
+    bar: float
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Row:
     """Each of the three is a mean for one scored episode, and None if unknown."""
     by: dict[str, dict[str, Scores]]
     """By each of LABELS, and by task."""
+    best: dict[str, Best]
+    """By task, of those that have a bar."""
     notes: list[str]
 
     @property
@@ -60,6 +70,7 @@ class _Field:
     cap: float
     groups: dict[str, dict[str, list[str]]]
     tasks: list[str]
+    """Without fixtures, unless there is nothing else."""
     versions: dict[str, set[str]]
 
 
@@ -114,13 +125,14 @@ def _field(
     described = {task: json.loads(text) for task, text in labels.items()}
     if task_set:
         described = {member.name: member.labels for member in task_set.tasks}
-    tasks = sorted({*described, *planned})
+    everything = sorted({*described, *planned})
+    tasks = [task for task in everything if "fixture" not in described.get(task, {})] or everything
     groups: dict[str, dict[str, list[str]]] = {label: defaultdict(list) for label in LABELS}
     for task in tasks:
         for label in LABELS:
             for name in described.get(task, {}).get(label, ()):
                 groups[label][name].append(task)
-    groups["task"] = {task: [task] for task in tasks}
+    groups["task"] = {task: [task] for task in everything}
     versions = defaultdict(set)
     for m in task_set.tasks if task_set else ():
         versions[m.name].add(task_version(m.spec_hash, m.content_digest, m.assets_digest))
@@ -145,6 +157,7 @@ def _row(records: list[Summary], field: _Field) -> Row:
         return Scores(
             len(tasks),
             sum(map(bool, earned)),
+            sum(1 in each for each in earned),
             estimates.pass_rate(earned),
             estimates.macro_mean(earned, 1),
             ratio,
@@ -170,8 +183,14 @@ def _row(records: list[Summary], field: _Field) -> Row:
             for label, named in field.groups.items()
             if named
         },
+        best=_best(scored),
         notes=list(_notes(scored, field)),
     )
+
+
+def _best(scored: list[Summary]) -> dict[str, Best]:
+    found = [(r.task, r.measured, r.bar) for r in scored if r.measured is not None and r.bar]
+    return {task: Best(value, bar) for task, value, bar in sorted(found)}
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -181,7 +200,7 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 def _notes(scored: list[Summary], field: _Field) -> Iterator[str]:
     ran = {record.task for record in scored}
-    if missing := len(field.tasks) - len(ran):
+    if missing := len(set(field.tasks) - ran):
         yield f"{counted(missing, 'task')} of {len(field.tasks)} with no score, counted as 0"
     if mixed := sorted(task for task in ran if len(field.versions[task]) > 1):
         more = f" and {len(mixed) - 3} more" if len(mixed) > 3 else ""

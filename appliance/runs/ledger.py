@@ -14,7 +14,7 @@ from appliance.runs.manifest import read_manifest
 
 FILE = "ledger.db"
 
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = f"""
 DROP TABLE IF EXISTS runs;
 DROP TABLE IF EXISTS episodes;
