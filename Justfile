@@ -16,11 +16,11 @@ demo run_id=datetime("demo-%Y%m%d-%H%M%S"):
     ale lock verify runs/{{ run_id }}
 
 # The checks, and the tests on real VMs
-test *options: check _registry _windows
+test *options: check _registry _tools
     pytest --numprocesses 2 -m "not slow" {{ options }}
 
 # Also the long tests: every shipped task validated in VMs
-test-all *options: check _registry _windows
+test-all *options: check _registry _tools
     command -v chromium chromium-browser || sh scripts/install.sh chromium
     pytest --numprocesses 2 {{ options }}
 
@@ -30,9 +30,9 @@ _registry:
         && dpkg-deb --fsys-tarfile docker-registry_*.deb | tar -x --strip-components 2 ./usr/bin \
         && rm docker-registry_*.deb; }
 
-# What stands in for Windows and checks its files, and what makes a disk to import.
-_windows:
-    sh scripts/install.sh fdisk libxml2-utils osinfo-db wine wine64
+# What stands in for Windows and checks its files, makes a disk to import, and renders MuJoCo.
+_tools:
+    sh scripts/install.sh fdisk libosmesa6 libxml2-utils osinfo-db wine wine64
 
 # ruff, strict mypy, import-linter and ale lint
 check:

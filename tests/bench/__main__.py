@@ -5,12 +5,22 @@ import os
 import sys
 
 from appliance.host.state import State
-from tests.bench import control, desktop, egress, gateway, harbor, harnesses, machines, table
+from tests.bench import (
+    control,
+    desktop,
+    egress,
+    gateway,
+    harbor,
+    harnesses,
+    humanoid,
+    machines,
+    table,
+)
 from tests.rig import scratch_state
 
 SECTIONS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (machines, harnesses, gateway, egress, control, harbor, desktop)
+    for module in (machines, harnesses, gateway, egress, control, harbor, desktop, humanoid)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

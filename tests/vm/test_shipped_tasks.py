@@ -7,7 +7,8 @@ import pytest
 from appliance import shipped
 from appliance.taskspec.load import find_tasks
 
-SHIPPED = [t for t in find_tasks(shipped.TASKS) if t.parent.name not in ("templates", "windows")]
+TESTED_ELSEWHERE = ("humanoid", "templates", "windows")
+SHIPPED = [t for t in find_tasks(shipped.TASKS) if t.parent.name not in TESTED_ELSEWHERE]
 
 # Answers properly, until its second episode.
 TURNS_HOSTILE = """\
