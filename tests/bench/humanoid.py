@@ -62,6 +62,8 @@ def episodes(task, folder):
         share_row(f"Service: {name}", partial(served, cameras="none"), bare, 0.7)
         looking = partial(served, cameras="left_eye_camera", video="none")
         share_row("  with a picture after each chunk", looking, bare, None)
+        if len(chunks) <= 2:
+            share_row("  with the default: a video from each camera", served, bare, None)
 
 
 def frames(task):

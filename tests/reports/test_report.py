@@ -66,6 +66,25 @@ def test_tasks_weigh_the_same_and_one_not_run_counts_zero(ale, records):
     )
 
 
+def test_passes_go_by_mode_and_a_fixture_is_no_part_of_them(ale, records):
+    def add(name, value, **labels):
+        task = identity(f"lab/{name}", **labels).model_copy(update={"metric": "return"})
+        records.add(task, int(value >= 700), metrics={"return": value, "bar": 700})
+
+    for value in (70, 350, -5):
+        add("stair", value, mode="limited")
+    add("hurdle", 701, mode="unlimited")
+    add("sit", 900, mode="limited", fixture="true")
+
+    (row,) = ale.json("report")["rows"]
+    passed = {mode: (s["tasks_passed"], s["tasks"]) for mode, s in row["by"]["mode"].items()}
+    assert passed == {"limited": (0, 1), "unlimited": (1, 1)}
+    assert (row["score"]["value"], row["notes"]) == (0.5, [])
+    table = ale("report", "--html", "page.html").stdout
+    assert re.search(r"(?s)MODE.*PASSED.*lab/stair .* 350\.0 +700 +50%", table)
+    assert "<td>350.0</td>" in (ale.cwd / "page.html").read_text()
+
+
 def test_unlike_episodes_are_kept_apart_or_said_to_be_mixed(ale, records):
     records.add(reward=1)
     records.add(reward=0, accelerator="tcg")
