@@ -28,6 +28,7 @@ ask() { read -r said </dev/tcp/127.0.0.1/$1 && echo $said; }
 ask 8001 || ls /srv/count.pl || ls /sys/class/net
 ask 8000; until ask 8000; do sleep 0.2; done
 """
+GRADES = """echo '{"reward":' $(($(wc -l </srv/calls) == 2)) '}' >/logs/verifier/reward.json"""
 LOOKS = """\
 python3 - <<'END'
 import importlib.util
@@ -50,7 +51,7 @@ def test_a_service_is_reached_by_one_port_restarts_and_gives_its_files(graded, m
     files = {
         "services/counter/Dockerfile": "FROM ale-base",
         "services/counter/files/count.pl": COUNT,
-        "tests/test.sh": "echo $(($(wc -l </srv/calls) == 2)) >/logs/verifier/reward.txt",
+        "tests/test.sh": GRADES,
     }
     task = make_task(files, environment=SERVICE)
     manifest, rule = task / "task.toml", '[{ service = "counter", source = "/srv/calls" }]'
