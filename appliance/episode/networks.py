@@ -12,7 +12,7 @@ from appliance.episode import equipment
 from appliance.episode.episode import Episode
 from appliance.episode.errands import Errands
 from appliance.episode.stages import Stager
-from appliance.errors import GuestError
+from appliance.errors import AleError, GuestError
 from appliance.harnesses.base import DESKTOP_PORT
 from appliance.host import site
 from appliance.host.pipes import Pipe, splice
@@ -90,7 +90,7 @@ async def _desktop_served(stager: Stager, phase: str) -> AsyncIterator[None]:
 @asynccontextmanager
 async def _services_reached(stager: Stager, phase: str) -> AsyncIterator[None]:
     async def carry(service: Channel, port: int, pipe: Pipe) -> None:
-        with suppress(OSError, GuestError):  # it may be starting again
+        with suppress(OSError, AleError):  # it may be starting again
             async with forwards.connect(service, LOOPBACK, port) as other:
                 await splice(pipe, other)
 

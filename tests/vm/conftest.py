@@ -19,6 +19,7 @@ from appliance.runs.live import read_live
 from appliance.vm import templates
 from tests import atif, weakened
 from tests.harbor.tasks import STUB_DNS
+from tests.humanoid.staging import DATA
 from tests.rig import V1, Rig, scratch_state
 
 
@@ -151,6 +152,13 @@ def with_model(graded, model):
         return graded("run", task, *arguments, **more, **model.variables)
 
     return run
+
+
+@pytest.fixture
+def scenes(ale):
+    if not DATA.exists():
+        pytest.skip(f"HumanoidBench's scenes are not in {DATA}")
+    ale("assets", "--from", DATA)
 
 
 @pytest.fixture

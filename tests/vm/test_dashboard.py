@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from appliance.host.state import VARIABLE
+from tests.humanoid.staging import TASKS
 from tests.models.wire import Say
 from tests.synthetic import Records
 from tui.app import Dashboard
@@ -111,6 +112,18 @@ async def test_the_screen_is_shown_live_and_its_past_can_be_stepped_through(
         await asyncio.sleep(4)
         await press(pilot, "left", lambda: is_painted((0, 0, 255)))
         await press(pilot, "v", "$ bash /run/ale-agent/agent.sh")
+
+
+@pytest.mark.slow
+async def test_a_robots_cameras_are_shown_live(dashboard, detached, script, scenes):
+    detached(TASKS / "room_limited", "--agent", script("sleep 600")).episode_in("agent")
+    async with dashboard().run_test(size=(100, 36)) as pilot:
+        await press(pilot, "2", "▶ agent")
+        await press(pilot, "enter", "● live")
+        await until(pilot, lambda: pilot.app.screen.pane.query_one(Picture).image)
+        cameras = pilot.app.screen.pane.query_one(Picture).image
+        assert cameras.size == (768, 256)
+        assert all(cameras.crop((x, 0, x + 256, 256)).entropy() > 2 for x in (0, 256, 512))
 
 
 async def test_a_run_starts_from_the_form_which_says_what_is_wrong(dashboard, make_task):

@@ -1,10 +1,13 @@
 """HumanoidBench, and the services that its limited mode is made of, in real machines."""
 
+import os
+import signal
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.humanoid.staging import DATA, NINE, TASKS
+from tests.humanoid.staging import NINE, TASKS
 
 SERVICE = """\
 [[environment.services]]
@@ -28,6 +31,7 @@ ask() { read -r said </dev/tcp/127.0.0.1/$1 && echo $said; }
 ask 8001 || ls /srv/count.pl || ls /sys/class/net
 ask 8000; until ask 8000; do sleep 0.2; done
 """
+ASKS = "cat </dev/tcp/127.0.0.1/8000"
 GRADES = """echo '{"reward":' $(($(wc -l </srv/calls) == 2)) '}' >/logs/verifier/reward.json"""
 LOOKS = """\
 python3 - <<'END'
@@ -41,13 +45,7 @@ sleep 20
 
 
 @pytest.fixture
-def scenes(ale):
-    if not DATA.exists():
-        pytest.skip(f"HumanoidBench's scenes are not in {DATA}")
-    ale("assets", "--from", DATA)
-
-
-def test_a_service_is_reached_by_one_port_restarts_and_gives_its_files(graded, make_task, script):
+def served(make_task):
     files = {
         "services/counter/Dockerfile": "FROM ale-base",
         "services/counter/files/count.pl": COUNT,
@@ -56,9 +54,22 @@ def test_a_service_is_reached_by_one_port_restarts_and_gives_its_files(graded, m
     task = make_task(files, environment=SERVICE)
     manifest, rule = task / "task.toml", '[{ service = "counter", source = "/srv/calls" }]'
     manifest.write_text(manifest.read_text().replace('["answer.txt"]', rule))
-    episode = graded("run", task, "--agent", script(CALLS))
+    return task
+
+
+def test_a_service_is_reached_by_one_port_restarts_and_gives_its_files(graded, served, script):
+    episode = graded("run", served, "--agent", script(CALLS))
     assert episode.read("logs/agent.stdout").split() == ["lo", "42", "42"]
     assert episode.outcome == ("completed", 1)
+
+
+@pytest.mark.slow
+def test_losing_the_services_machine_is_no_score(underway, served, script):
+    process, episode = underway(served, "--agent", script(f"echo started; sleep 5; {ASKS}"))
+    (pid,) = (event["pid"] for event in episode.events if event.get("role") == "solver.counter")
+    os.kill(pid, signal.SIGKILL)
+    assert "Traceback" not in process.communicate()[1]
+    assert episode.outcome == ("env_error", None)
 
 
 @pytest.mark.slow
