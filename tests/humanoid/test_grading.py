@@ -8,6 +8,7 @@ import pytest
 from hb_scoring.trajectory import read_actions
 from PIL import Image
 from rcb_client import Robot
+from rcb_hb.scenes import WITH_HANDS
 
 from ale_verify import EvidenceError
 from appliance.runs.assets import fetch
@@ -20,13 +21,16 @@ STILL = np.zeros((10, 19))
 
 
 def lowered(task):
-    return -100 if task == "package" else 0.05
+    return {"package": -100, "highbar_simple": 1e-4}.get(task, 0.05)
+
+
+def zeros(task):
+    return np.zeros((10, 61 if task in WITH_HANDS else 19))
 
 
 @pytest.mark.parametrize("task", EACH)
 def test_a_trajectory_passes_a_lowered_bar_and_not_the_real_one(task, tmp_path):
-    width = 61 if task in ("powerlift", "room", "bookshelf_simple") else 19
-    np.savez(path := tmp_path / "trajectory.npz", task=task, actions=np.zeros((10, width)))
+    np.savez(path := tmp_path / "trajectory.npz", task=task, actions=zeros(task))
     passed = grade(task, "unlimited", path, tmp_path, lowered(task))
     failed = grade(task, "unlimited", path, tmp_path)
     assert (passed.reward, failed.reward) == (1, 0)
@@ -37,7 +41,8 @@ def test_a_trajectory_passes_a_lowered_bar_and_not_the_real_one(task, tmp_path):
 @pytest.mark.parametrize("task", EACH)
 def test_a_journal_passes_a_lowered_bar_unless_it_is_changed(task, tmp_path):
     with service(task, tmp_path, lowered(task)) as (url, _):
-        assert Robot(url).get_obs("none", seconds=1).meta["reason"] == "success"
+        result = Robot(url).submit("joint_position", zeros(task), cameras="none")
+        assert result.meta["reason"] == "success"
     assert grade(task, "limited", tmp_path / "data", tmp_path, lowered(task)).reward == 1
     (np.fromfile(rows := tmp_path / "data/trajectory_live.f64") + 1e-3).tofile(rows)
     assert grade(task, "limited", tmp_path / "data", tmp_path, lowered(task)).reward == 0
