@@ -58,7 +58,7 @@ def test_a_makers_key_goes_to_that_maker_alone(monkeypatch, model, base_url, dia
         ),
         ("builtin --model qwen --base-url http://lab --max-cost 5", "price of qwen is unknown"),
         ("oracle --max-turns 5", "oracle uses no model"),
-        ("claude", "choose builtin, claude-code"),
+        ("claude", "choose builtin, computer-use, claude-code"),
         ("no_such_module:Mine", "No module named 'no_such_module'"),
         ("json:JSONDecoder", "not a subclass"),
         ("nop --allow-host http://mirror", "no scheme or path"),
