@@ -70,7 +70,7 @@ async def test_every_probe_succeeds_in_a_weakened_machine(
     monkeypatch.setattr(guest._Prober, "act", with_everything_staged)
     monkeypatch.setattr(guest, "_handed_in", unpacked_trustingly)
     monkeypatch.setattr(Gateway, "__init__", with_one_token)
-    monkeypatch.setattr(disks, "blank", lambda state, _: blank(state, 1024))
+    monkeypatch.setattr(disks, "blank", lambda state, *_: blank(state, 1024))
     open_to_the_host = policy(lab_hosts='["127.0.0.1", "localhost"]')
     async with weakened.rehearsal(private_state, tmp_path / "r", open_to_the_host) as rehearsal:
         specimen = Specimen.write(tmp_path, rehearsal.engine.policy.rules, as_root=True)
