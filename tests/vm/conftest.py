@@ -13,6 +13,7 @@ import tomli_w
 
 from appliance import shipped
 from appliance.documents import write_atomically
+from appliance.errors import InvalidFileError
 from appliance.host.state import State
 from appliance.imaging.image import Image
 from appliance.runs.live import read_live
@@ -59,9 +60,10 @@ def private_state(warm_state):
 
 
 def _link(entry, store, state):
-    if store.name == "images" and Image.at(entry).record.origin != "built":
-        return  # it is in the shared state's builder
-    state.account.share(shutil.copytree(entry, store / entry.name, copy_function=os.link))
+    """A base stays behind, as it is in the shared state's builder."""
+    with suppress(InvalidFileError):  # another test has damaged it
+        if store.name != "images" or Image.at(entry).record.origin == "built":
+            state.account.share(shutil.copytree(entry, store / entry.name, copy_function=os.link))
 
 
 class Recorded:
